@@ -1,0 +1,8 @@
+//! The command line, on a machine that needs no RDMA device.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod dry_run;
+mod missing_device;
+mod usage;

@@ -1,0 +1,78 @@
+//! Choosing a device and a port, and living within their limits.
+
+use crate::support::end::End;
+use crate::support::pair::Pair;
+
+fn loopback(arguments: &str) -> End {
+    End::rdmaperf(arguments).args("--loopback").modelled()
+}
+
+#[test]
+fn a_host_without_devices_is_told_how_to_get_one() {
+    let run = loopback("write_bw").env("MODEL_PORTS", "none").run();
+    run.failed(1, &["RDMA device", "rxe"]);
+}
+
+#[test]
+fn an_unknown_device_gets_the_list_of_known_ones() {
+    let run = loopback("write_bw -d mlx5_9").run();
+    run.failed(1, &["mlx5_9", "model0"]);
+}
+
+#[test]
+fn the_first_active_port_is_the_default() {
+    let run = Pair::modelled("write_bw", "")
+        .with_client(|end| end.env("MODEL_PORTS", "down,active,active"))
+        .run();
+    run.client.model_log().only("init").assert("port=2");
+    run.client.model_log().only("rtr").assert("port=2");
+    run.server.model_log().only("rtr").assert("port=1");
+}
+
+#[test]
+fn an_explicit_port_is_used_with_its_own_lid() {
+    let run = Pair::modelled("write_bw", "-i 2")
+        .map(|end| end.env("MODEL_PORTS", "active,active"))
+        .map(|end| end.env("MODEL_LID", "40"))
+        .run();
+    run.client.model_log().only("rtr").assert("port=2 dlid=40");
+    run.server.model_log().only("rtr").assert("port=1 dlid=41");
+}
+
+#[test]
+fn a_port_that_is_absent_or_down_is_refused() {
+    loopback("write_bw -i 3").run().failed(1, &["model0", "3"]);
+    let down = loopback("write_bw -i 1").env("MODEL_PORTS", "down,active");
+    down.run().failed(1, &["model0", "down"]);
+}
+
+#[test]
+fn an_infiniband_port_that_stays_in_init_points_to_the_subnet_manager() {
+    let end = loopback("write_bw").env("MODEL_PORTS", "init");
+    let run = end.env("MODEL_LID", "1").run();
+    run.failed(1, &["subnet manager"]);
+}
+
+#[test]
+fn a_queue_deeper_than_the_device_allows_is_refused() {
+    let run = loopback("write_bw -t 40000").run();
+    run.failed(1, &["40000", "32768"]);
+}
+
+#[test]
+fn an_explicit_inline_size_is_honoured_or_refused() {
+    let run = Pair::modelled("write_bw", "-s 64 -I 64").run();
+    run.client.model_log().queue_pairs()[0].assert("max_inline=64");
+    assert_eq!(run.client.report()["settings/inline_bytes"], 64);
+
+    let too_much = loopback("write_bw -I 64").env("MODEL_MAX_INLINE", "32");
+    too_much.run().failed(1, &["64", "inline"]);
+}
+
+#[test]
+fn the_default_inline_size_adapts_to_the_device() {
+    // The model moves no data, so write_lat gets no further than its header.
+    let pair = Pair::modelled("write_lat", "").map(|end| end.env("MODEL_MAX_INLINE", "64"));
+    let mut running = pair.start();
+    running.client.wait_for_text("Max inline data : 64[B]");
+}

@@ -1,0 +1,15 @@
+//! The real binary on a modelled NIC, which records every request and can be any kind of port.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod accounting;
+mod addressing;
+mod counters;
+mod devices;
+mod figures;
+mod gid_choice;
+mod handshake;
+mod memory;
+mod output;
+mod protocol_version;

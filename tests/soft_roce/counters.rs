@@ -1,0 +1,55 @@
+//! `-W` on the kernel's own counters.
+
+use crate::support::assert_near;
+use crate::support::end::End;
+use crate::support::faults::Fault;
+use crate::support::pair::Pair;
+use crate::support::rxe::{CLIENT, SERVER, counting};
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn deltas_are_exact_on_both_hosts_although_the_kernel_caches_them() {
+    let options = "-s 8192 -n 20 -W hw_counters/sent_pkts,hw_counters/rcvd_pkts";
+    let run = Pair::soft_roce("write_bw", options).run();
+    let result = run.client.report().result();
+    assert_eq!(result.counter("local", "sent_pkts")["delta"], 40);
+    assert_eq!(result.counter("remote", "rcvd_pkts")["delta"], 40);
+}
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn deltas_of_a_timed_run_leave_out_the_margins() {
+    // The delay, not the emulator's changing speed, sets the pace.
+    let _delay = Fault::netem(CLIENT, "delay 10ms");
+    let options = "-s 64 -t 4 -D 4 -f 1 -W hw_counters/sent_pkts,hw_counters/rcvd_pkts";
+    let (run, [whole_run]) = counting([(CLIENT, "sent_pkts")], || {
+        Pair::soft_roce("write_bw", options).run()
+    });
+    let result = run.client.report().result();
+    let messages = result.number("messages");
+    assert_near(messages / whole_run as f64, 0.5, 0.15);
+    for (side, name) in [("local", "sent_pkts"), ("remote", "rcvd_pkts")] {
+        let delta = result.counter(side, name).number("delta");
+        assert_near(delta / messages, 1.0, 0.15);
+    }
+}
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn lost_packets_show_in_the_counters_and_not_in_the_message_count() {
+    let _loss = Fault::drop_packets(SERVER, "numgen inc mod 100000 == 20");
+    let options = "-s 64 -n 200 -W hw_counters/sent_pkts,hw_counters/out_of_seq_request";
+    let run = Pair::soft_roce("write_bw", options).run();
+    let result = run.client.report().result();
+    assert_eq!(result["messages"], 200);
+    assert!(result.counter("local", "sent_pkts").count("delta") > 200);
+    let gaps = result.counter("remote", "out_of_seq_request");
+    assert_eq!(gaps["delta"], 1);
+}
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn an_unknown_counter_is_refused_with_the_kernels_list() {
+    let end = End::rdmaperf("write_bw --loopback -d rxe0 -W counters/port_xmit_data");
+    end.run().failed(1, &["port_xmit_data", "sent_pkts"]);
+}

@@ -1,0 +1,12 @@
+//! The real binary on the kernel's Soft-RoCE devices, checked against what the kernel saw.
+//! `scripts/test` runs these in a guest, one at a time.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bandwidth;
+mod counters;
+mod latency;
+mod numa;
+mod start_up;
+mod wire;

@@ -1,0 +1,19 @@
+//! Waiting with a deadline.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+/// Far beyond any healthy wait, even in an emulated guest on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Asks `probe` until it has an answer; `None` if `limit` passes first.
+pub fn poll<T>(limit: Duration, mut probe: impl FnMut() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + limit;
+    loop {
+        let answer = probe();
+        if answer.is_some() || Instant::now() >= deadline {
+            return answer;
+        }
+        sleep(Duration::from_millis(20));
+    }
+}
