@@ -1,0 +1,73 @@
+/* The verbs calls that are inline in verbs.h, and so have no symbol to bind. None is on the hot path. */
+#include <errno.h>
+
+#include <infiniband/verbs.h>
+
+/* Only fields that every rdma-core release has, so the caller's larger ibv_port_attr is never overrun. */
+struct rdmaperf_port {
+	uint32_t state, active_mtu, max_msg_sz, gid_tbl_len;
+	uint16_t lid, pkey_tbl_len;
+	uint8_t link_layer, grh_required;
+};
+
+int rdmaperf_query_port(struct ibv_context *context, uint8_t number, struct rdmaperf_port *port)
+{
+	struct ibv_port_attr attr = { 0 };
+	int status = ibv_query_port(context, number, &attr);
+
+	*port = (struct rdmaperf_port){
+		.state = attr.state,
+		.active_mtu = attr.active_mtu,
+		.max_msg_sz = attr.max_msg_sz,
+		.gid_tbl_len = attr.gid_tbl_len,
+		.lid = attr.lid,
+		.pkey_tbl_len = attr.pkey_tbl_len,
+		.link_layer = attr.link_layer,
+		.grh_required = !!(attr.flags & IBV_QPF_GRH_REQUIRED),
+	};
+	return status;
+}
+
+/* A domain whose queues the provider does not lock, or NULL. */
+struct ibv_pd *rdmaperf_alloc_lock_free_pd(struct ibv_pd *pd, struct ibv_td **td)
+{
+	struct ibv_td_init_attr td_attr = { 0 };
+	struct ibv_parent_domain_init_attr attr = { .pd = pd, .td = ibv_alloc_td(pd->context, &td_attr) };
+	struct ibv_pd *parent = attr.td ? ibv_alloc_parent_domain(pd->context, &attr) : NULL;
+
+	if (attr.td && !parent)
+		ibv_dealloc_td(attr.td);
+	*td = parent ? attr.td : NULL;
+	return parent;
+}
+
+int rdmaperf_dealloc_td(struct ibv_td *td)
+{
+	return ibv_dealloc_td(td);
+}
+
+struct ibv_cq *rdmaperf_create_single_threaded_cq(struct ibv_context *context, uint32_t entries,
+						  struct ibv_comp_channel *channel, uint32_t vector)
+{
+	struct ibv_cq_init_attr_ex attr = {
+		.cqe = entries,
+		.channel = channel,
+		.comp_vector = vector,
+		.comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
+		.flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED,
+	};
+	struct ibv_cq_ex *cq = ibv_create_cq_ex(context, &attr);
+
+	return cq ? ibv_cq_ex_to_cq(cq) : NULL;
+}
+
+int rdmaperf_pace_qp(struct ibv_qp *qp, uint32_t kbps, uint32_t burst_bytes)
+{
+	struct ibv_qp_rate_limit_attr attr = { .rate_limit = kbps, .max_burst_sz = burst_bytes };
+	struct ibv_device_attr_ex device = { 0 };
+
+	if (ibv_query_device_ex(qp->context, NULL, &device) ||
+	    !ibv_is_qpt_supported(device.packet_pacing_caps.supported_qpts, qp->qp_type))
+		return EOPNOTSUPP;
+	return ibv_modify_qp_rate_limit(qp, &attr);
+}

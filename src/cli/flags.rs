@@ -1,0 +1,401 @@
+//! The options of the eight tools, as typed. The doc comments are the help text.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser};
+
+use super::values::{self, List, RateUnit, byte, count, ranged};
+use crate::fabric::LinkLayer;
+use crate::plan::{AtomicKind, Pacer, Transport};
+use crate::report::Figure;
+use crate::units::{parse_bytes, parse_duration};
+
+/// With HOST this is the client; without, the server, which follows the client's options.
+#[derive(Parser)]
+#[command(rename_all = "snake_case")]
+pub struct Flags {
+    /// The server's name or address
+    #[arg(value_name = "HOST")]
+    pub host: Option<String>,
+    #[command(flatten, next_help_heading = "Test")]
+    pub test: TestFlags,
+    #[command(flatten, next_help_heading = "Queues")]
+    pub queues: QueueFlags,
+    #[command(flatten, next_help_heading = "Path")]
+    pub path: PathFlags,
+    #[command(flatten, next_help_heading = "Control connection")]
+    pub control: ControlFlags,
+    #[command(flatten, next_help_heading = "Memory")]
+    pub memory: MemoryFlags,
+    #[command(flatten, next_help_heading = "CUDA (checked, but this release cannot run them)")]
+    pub cuda: CudaFlags,
+    #[command(flatten, next_help_heading = "Placement")]
+    pub affinity: AffinityFlags,
+    #[command(flatten, next_help_heading = "Rate")]
+    pub rate: RateFlags,
+    #[command(flatten, next_help_heading = "Report")]
+    pub report: ReportFlags,
+    #[command(flatten, next_help_heading = "Limits on a client, as a server")]
+    pub limits: LimitFlags,
+    #[command(flatten, next_help_heading = "Accepted for perftest's sake, with nothing to do")]
+    _idle: IdleFlags,
+}
+
+#[derive(Args)]
+#[command(rename_all = "snake_case")]
+pub struct TestFlags {
+    /// Message size, such as 4096, 64K or 1G [default: 64K for bandwidth, 2 for latency]
+    #[arg(short, long, value_name = "BYTES", value_parser = parse_bytes)]
+    pub size: Option<u64>,
+    /// Run every power of two from 2 bytes to 8 MiB
+    #[arg(short, long)]
+    pub all: bool,
+    /// Messages on each queue pair [default: 1000; write_bw 5000]
+    #[arg(short = 'n', long, value_name = "N", value_parser = count::<u64>)]
+    pub iters: Option<u64>,
+    /// Run for a time instead, such as 10, 10s or 5m
+    #[arg(short = 'D', long, value_name = "TIME", value_parser = parse_duration)]
+    pub duration: Option<Duration>,
+    /// Time at each end of -D that is not counted [default: a quarter of -D, in whole seconds]
+    #[arg(short = 'f', long, value_name = "TIME", value_parser = parse_duration)]
+    pub margin: Option<Duration>,
+    /// Run until interrupted, with a row every -D [default: 5 s]
+    #[arg(long)]
+    pub run_infinitely: bool,
+    /// Run both directions at once, and report their sum
+    #[arg(short, long)]
+    pub bidirectional: bool,
+    /// Start the traffic from the server
+    #[arg(long)]
+    pub reversed: bool,
+    /// Transport: RC, UC or UD [default: RC]
+    #[arg(short, long, value_name = "TYPE", value_parser = values::transport)]
+    pub connection: Option<Transport>,
+    /// FETCH_AND_ADD or CMP_AND_SWAP [default: FETCH_AND_ADD]
+    #[arg(short = 'A', long, value_name = "TYPE", value_parser = values::atomic_kind)]
+    pub atomic_type: Option<AtomicKind>,
+    /// Write with immediate data
+    #[arg(long)]
+    pub write_with_imm: bool,
+    /// Send with immediate data
+    #[arg(long)]
+    pub send_with_imm: bool,
+    /// Run some uncounted messages before each size
+    #[arg(long)]
+    pub perform_warm_up: bool,
+    /// Check every byte that arrives; exit 3 on a mismatch
+    #[arg(long)]
+    pub data_validation: bool,
+    /// Microseconds between exchanges, which the samples leave out
+    #[arg(long, value_name = "USEC", value_parser = values::microseconds)]
+    pub latency_gap: Option<Duration>,
+    /// Keep the queues and memory for this long after the test
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub wait_destroy: Option<Duration>,
+    /// Run both ends on this host
+    #[arg(long)]
+    pub loopback: bool,
+    /// Check the options, print the plan and exit; needs no device and no peer
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Args)]
+#[command(rename_all = "snake_case")]
+pub struct QueueFlags {
+    /// Queue pairs on each port [default: 1]
+    #[arg(short, long, value_name = "N", value_parser = count::<u32>)]
+    pub qp: Option<u32>,
+    /// Send queue depth [default: 128 for bandwidth, 1 for latency]
+    #[arg(short, long = "tx-depth", value_name = "N", value_parser = count::<u32>)]
+    pub tx_depth: Option<u32>,
+    /// Receive queue depth [default: 512; more for UC and UD]
+    #[arg(short, long = "rx-depth", value_name = "N", value_parser = count::<u32>)]
+    pub rx_depth: Option<u32>,
+    /// Messages for each completion [default: 100; 1 above 8K; the length of a post list]
+    #[arg(short = 'Q', long = "cq-mod", value_name = "N", value_parser = count::<u32>)]
+    pub cq_mod: Option<u32>,
+    /// Messages for each doorbell [default: 1]
+    #[arg(short = 'l', long, value_name = "N", value_parser = count::<u32>)]
+    pub post_list: Option<u32>,
+    /// Receives posted in one call [default: 1]
+    #[arg(long, value_name = "N", value_parser = count::<u32>)]
+    pub recv_post_list: Option<u32>,
+    /// Receive through one shared queue
+    #[arg(long = "use-srq")]
+    pub use_srq: bool,
+    /// Largest message that is copied into the request [default: 0 for bandwidth, up to 236 for latency]
+    #[arg(short = 'I', long, value_name = "BYTES", value_parser = count::<u32>)]
+    pub inline_size: Option<u32>,
+    /// Outstanding reads and atomics [default: the lower of the devices' limits]
+    #[arg(short, long, value_name = "N", value_parser = ranged::<u8, 1, 255>)]
+    pub outs: Option<u8>,
+    /// Sleep on completion events instead of polling
+    #[arg(short, long)]
+    pub events: bool,
+    /// Completion vector for -e [default: 0]
+    #[arg(short = 'X', long, value_name = "N", value_parser = count::<u32>)]
+    pub vector: Option<u32>,
+    /// Completions taken in one poll [default: 16]
+    #[arg(long, value_name = "N", value_parser = count::<u32>)]
+    pub cqe_poll: Option<u32>,
+    /// Use queues that the provider does not lock, where it has them
+    #[arg(long)]
+    pub no_lock: bool,
+}
+
+#[derive(Args)]
+#[command(rename_all = "snake_case")]
+pub struct PathFlags {
+    /// RDMA device [default: the first with an active port]
+    #[arg(short = 'd', long = "ib-dev", value_name = "DEV")]
+    pub ib_dev: Option<String>,
+    /// Port of the device [default: the first active one]
+    #[arg(short, long = "ib-port", value_name = "N", value_parser = ranged::<u8, 1, 255>)]
+    pub ib_port: Option<u8>,
+    /// The far end's device, with --loopback or a server that was given none
+    #[arg(long, value_name = "DEV[:PORT]", value_parser = values::device_and_port)]
+    pub peer_dev: Option<(String, Option<u8>)>,
+    /// Use two ports of the device, with -q queue pairs on each
+    #[arg(short = 'O', long)]
+    pub dualport: bool,
+    /// Path MTU, 256 to 4096 [default: the lower of the two ports']
+    #[arg(short, long, value_name = "BYTES", value_parser = values::mtu)]
+    pub mtu: Option<u32>,
+    /// GID index [default: a routable RoCE v2 entry that suits the peer's]
+    #[arg(short = 'x', long = "gid-index", value_name = "N", value_parser = byte)]
+    pub gid_index: Option<u8>,
+    /// Choose an IPv6 GID
+    #[arg(long)]
+    pub ipv6: bool,
+    /// Traffic class: the whole ToS byte, DSCP times 4 plus ECN
+    #[arg(long, value_name = "N", value_parser = byte)]
+    pub tclass: Option<u8>,
+    /// The same byte, as rdma_cm calls it
+    #[arg(short = 'T', long, value_name = "N", value_parser = byte)]
+    pub tos: Option<u8>,
+    /// Flow labels, given to the queue pairs in turn
+    #[arg(long, value_name = "N,...", value_parser = values::flow_labels)]
+    pub flow_label: Option<List<u32>>,
+    /// Service level [default: 0]
+    #[arg(short = 'S', long, value_name = "N", value_parser = ranged::<u8, 0, 15>)]
+    pub sl: Option<u8>,
+    /// Hop limit [default: 255]
+    #[arg(short = 'L', long, value_name = "N", value_parser = byte)]
+    pub hop_limit: Option<u8>,
+    /// Acknowledgement timeout, as 4.096 us times 2 to this power [default: 14]
+    #[arg(short = 'u', long = "qp-timeout", value_name = "N", value_parser = ranged::<u8, 0, 31>)]
+    pub qp_timeout: Option<u8>,
+    /// Retransmissions before a request is given up [default: 7]
+    #[arg(long, value_name = "N", value_parser = ranged::<u8, 0, 7>)]
+    pub retry_count: Option<u8>,
+    /// Partition key index [default: 0]
+    #[arg(long, value_name = "N", value_parser = count::<u16>)]
+    pub pkey_index: Option<u16>,
+    /// Destination LID, in place of the peer's own
+    #[arg(long, value_name = "LID", value_parser = ranged::<u16, 1, 0xbfff>)]
+    pub dlid: Option<u16>,
+    /// Insist on a link layer: IB or Ethernet
+    #[arg(long = "force-link", value_name = "TYPE", value_parser = values::link_layer)]
+    pub force_link: Option<LinkLayer>,
+}
+
+#[derive(Args)]
+#[command(rename_all = "snake_case")]
+pub struct ControlFlags {
+    #[command(flatten)]
+    pub listen: ListenFlags,
+    /// Let rdma_cm connect the queue pairs and carry the control exchange
+    #[arg(short = 'R', long)]
+    pub rdma_cm: bool,
+    /// Let rdma_cm carry the control exchange only
+    #[arg(short = 'z', long, alias = "com_rdma_cm")]
+    pub comm_rdma_cm: bool,
+    /// How long a client waits for its server [default: 10 s]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub connect_timeout: Option<Duration>,
+    /// Speak perftest's dialect without its greeting; both ends need it
+    #[arg(long)]
+    pub dont_xchg_versions: bool,
+}
+
+#[derive(Args)]
+#[command(rename_all = "snake_case")]
+pub struct ListenFlags {
+    /// TCP or rdma_cm port
+    #[arg(short, long, value_name = "PORT", default_value = "18515", value_parser = ranged::<u16, 1, 65_535>)]
+    pub port: u16,
+    /// Resolve names to IPv6 addresses only; a server listens on both families anyway
+    #[arg(long = "ipv6-addr")]
+    pub ipv6_addr: bool,
+    /// This end's address for the control connection
+    #[arg(long, alias = "source_ip", value_name = "ADDRESS")]
+    pub bind_source_ip: Option<String>,
+    /// A file with the token that a server demands and a client offers; RDMAPERF_TOKEN may hold it instead
+    #[arg(long, value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(rename_all = "snake_case")]
+pub struct MemoryFlags {
+    /// Take the buffers from huge pages
+    #[arg(long)]
+    pub use_hugepages: bool,
+    /// Use a file or a device's memory as the buffers; the test overwrites it
+    #[arg(long, value_name = "FILE")]
+    pub mmap: Option<PathBuf>,
+    /// Where in that file the buffers start
+    #[arg(long = "mmap-offset", value_name = "BYTES", value_parser = parse_bytes)]
+    pub mmap_offset: Option<u64>,
+    /// The far end's memory: host or hugepages
+    #[arg(long, value_name = "KIND", value_parser = values::wants_huge_pages)]
+    pub peer_mem: Option<bool>,
+    /// Register one memory region for each queue pair
+    #[arg(long)]
+    pub mr_per_qp: bool,
+    /// Register with on-demand paging
+    #[arg(long)]
+    pub odp: bool,
+    /// Do not ask for PCIe relaxed ordering
+    #[arg(long)]
+    pub disable_pcie_relaxed: bool,
+    /// Fill this end's source buffers from a file of 32-bit words: 0xaaaaaaaa,0xbbbbbbbb
+    #[arg(long, value_name = "FILE")]
+    pub payload_file_path: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[command(rename_all = "snake_case")]
+pub struct CudaFlags {
+    /// Use this GPU's memory, as in --use_cuda=0
+    #[arg(long, value_name = "GPU", value_parser = values::gpu)]
+    pub use_cuda: Option<String>,
+    /// Use the memory of the GPU at this PCI address
+    #[arg(long, value_name = "ADDRESS")]
+    pub use_cuda_bus_id: Option<String>,
+    /// Register GPU memory through dmabuf
+    #[arg(long)]
+    pub use_cuda_dmabuf: bool,
+    /// Map the dmabuf through PCIe
+    #[arg(long)]
+    pub use_cuda_pcie_mapping: bool,
+    /// Kind of CUDA memory, by perftest's number
+    #[arg(long, value_name = "N", value_parser = ranged::<u8, 0, 4>)]
+    pub cuda_mem_type: Option<u8>,
+}
+
+#[derive(Args)]
+#[command(rename_all = "snake_case")]
+pub struct AffinityFlags {
+    /// Bind thread and memory to this NUMA node [default: the device's]
+    #[arg(long, value_name = "NODE", value_parser = ranged::<usize, 0, 65_535>)]
+    pub numa_node: Option<usize>,
+    /// Bind the measuring thread to these CPUs, such as 3 or 0-3,8
+    #[arg(long, value_name = "CPUS", value_parser = values::cpus)]
+    pub pin_cores: Option<List<usize>>,
+    /// Do not bind to the device's NUMA node
+    #[arg(long)]
+    pub disable_numa: bool,
+}
+
+#[derive(Args)]
+#[command(rename_all = "snake_case")]
+pub struct RateFlags {
+    /// The most that one end sends, over all its queue pairs, in --rate_units
+    #[arg(long, value_name = "RATE", value_parser = values::positive)]
+    pub rate_limit: Option<f64>,
+    /// g for Gb/s, M for MiB/s, p for messages a second [default: g]
+    #[arg(long, value_name = "UNIT", value_parser = values::rate_unit)]
+    pub rate_units: Option<RateUnit>,
+    /// SW for software, HW for the device's static rate, PP for its packet pacing [default: SW]
+    #[arg(long, value_name = "TYPE", value_parser = values::pacer)]
+    pub rate_limit_type: Option<Pacer>,
+    /// Messages released together; with PP, bytes [default: 1]
+    #[arg(long, value_name = "N", value_parser = count::<u32>)]
+    pub burst_size: Option<u32>,
+}
+
+#[derive(Args)]
+#[command(rename_all = "snake_case")]
+pub struct ReportFlags {
+    /// Write the full result to FILE; with -, to standard output, and the table to standard error
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+    /// Show Gb/s; under the ib_* names the default is MiB/s
+    #[arg(long)]
+    pub report_gbits: bool,
+    /// With -b, also show each direction alone
+    #[arg(long = "report-both")]
+    pub report_both: bool,
+    /// With -O, also show each port's share
+    #[arg(long = "report-per-port")]
+    pub report_per_port: bool,
+    /// Print one number for each row and nothing else: bandwidth, message_rate or latency
+    #[arg(long, value_name = "FIGURE", value_parser = values::figure)]
+    pub output: Option<Figure>,
+    /// Write the last row to perftest_out.json, in perftest's format
+    #[arg(long)]
+    pub out_json: bool,
+    /// Write that to FILE instead
+    #[arg(long, value_name = "FILE")]
+    pub out_json_file: Option<PathBuf>,
+    /// Show how these sysfs counters changed in the window, such as counters/port_xmit_data
+    #[arg(short = 'W', long = "report-counters", value_name = "NAME,...", value_parser = values::names)]
+    pub report_counters: Option<List<String>>,
+    /// Exit 3 unless the average bandwidth reaches this, in the table's unit
+    #[arg(short = 'w', long, value_name = "MARK", value_parser = values::positive)]
+    pub limit_bw: Option<f64>,
+    /// Exit 3 unless the message rate reaches this, in Mpps
+    #[arg(short = 'y', long, value_name = "MARK", value_parser = values::positive)]
+    pub limit_msgrate: Option<f64>,
+    /// Show latencies in cycles of the CPU's counter
+    #[arg(short = 'C', long = "report-cycles")]
+    pub report_cycles: bool,
+    /// List every sample, sorted
+    #[arg(short = 'H', long = "report-histogram", alias = "report-histogrm")]
+    pub report_histogram: bool,
+    /// List every sample, in the order taken
+    #[arg(short = 'U', long = "report-unsorted")]
+    pub report_unsorted: bool,
+    /// Show how busy all CPUs were in the window, kernel time included
+    #[arg(long)]
+    pub cpu_util: bool,
+    /// Print the version
+    #[arg(short = 'V', long)]
+    pub version: bool,
+}
+
+#[derive(Args)]
+#[command(rename_all = "snake_case")]
+pub struct LimitFlags {
+    /// Queue pairs in one test [default: 32768]
+    #[arg(long, value_name = "N", value_parser = count::<u32>)]
+    pub max_qps: Option<u32>,
+    /// Memory for the buffers and queues of one test [default: 64G]
+    #[arg(long, value_name = "BYTES", value_parser = parse_bytes)]
+    pub max_buffer_bytes: Option<u64>,
+    /// Length of one test [default: 30d]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub max_duration: Option<Duration>,
+    /// Size of one control message [default: 4M]
+    #[arg(long, value_name = "BYTES", value_parser = parse_bytes)]
+    pub max_frame_bytes: Option<u64>,
+}
+
+#[derive(Args)]
+struct IdleFlags {
+    /// The clock does not depend on the CPU's frequency
+    #[arg(short = 'F', long = "CPU-freq")]
+    _cpu_freq: bool,
+    /// The peak costs nothing, and is always shown
+    #[arg(short = 'N', long = "noPeak", id = "no_peak")]
+    _no_peak: bool,
+    /// The poll batch is always fixed
+    #[arg(long = "disable_dynamic_polling")]
+    _disable_dynamic_polling: bool,
+    /// Requests are always posted with ibv_post_send
+    #[arg(long = "use_old_post_send")]
+    _use_old_post_send: bool,
+}

@@ -1,0 +1,48 @@
+//! The options of `rdmaperf serve`.
+
+use clap::Parser;
+
+use super::flags::{AffinityFlags, LimitFlags, ListenFlags};
+use super::resolve;
+use super::values::ranged;
+use crate::error::{Result, refuse};
+use crate::plan::Placement;
+use crate::workflows::Contact;
+use crate::workflows::serve::Serve;
+
+/// Stay up, and run any test that a client asks for, several at once.
+#[derive(Parser)]
+#[command(rename_all = "snake_case")]
+pub struct ServeFlags {
+    /// Serve on this device only [default: the one that each client names with --peer_dev]
+    #[arg(short = 'd', long = "ib-dev", value_name = "DEV")]
+    ib_dev: Option<String>,
+    /// Serve clients on other hosts without a token
+    #[arg(long)]
+    open: bool,
+    /// Listen on rdma_cm, for clients that use -R or -z, and not on TCP
+    #[arg(short = 'R', long)]
+    rdma_cm: bool,
+    #[command(flatten)]
+    listen: ListenFlags,
+    #[command(flatten, next_help_heading = "Placement")]
+    affinity: AffinityFlags,
+    #[command(flatten, next_help_heading = "Limits")]
+    limits: LimitFlags,
+    /// Tests at one time
+    #[arg(long, value_name = "N", default_value = "64", value_parser = ranged::<usize, 1, 65_535>)]
+    max_runs: usize,
+}
+
+impl ServeFlags {
+    pub fn resolve(self) -> Result<Serve> {
+        if self.open && self.listen.token_file.is_some() {
+            refuse!("--open serves anyone, and --token_file only those who know the token. Give one of them.");
+        }
+        let contact =
+            Contact { over_rdma_cm: self.rdma_cm, ..resolve::contact(self.listen, &self.limits, !self.open)? };
+        let placement =
+            Placement { device: self.ib_dev, affinity: resolve::affinity(self.affinity)?, ..Placement::default() };
+        Ok(Serve { contact, placement, open: self.open, most_runs: self.max_runs })
+    }
+}

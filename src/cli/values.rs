@@ -1,0 +1,135 @@
+//! Parsers for option values. Each error says what to type instead.
+
+use std::time::Duration;
+
+use crate::fabric::{LinkLayer, MTUS};
+use crate::plan::{AtomicKind, Pacer, Transport};
+use crate::report::Figure;
+use crate::text::comma_separated;
+use crate::units::{self, MIB};
+
+type Parsed<T> = Result<T, String>;
+
+/// A whole number from `LOW` to `HIGH`.
+pub fn ranged<T: TryFrom<u64>, const LOW: u64, const HIGH: u64>(text: &str) -> Parsed<T> {
+    let number = units::parse_integer(text).filter(|number| (LOW..=HIGH).contains(number));
+    number.and_then(|number| number.try_into().ok()).ok_or(format!("give a whole number from {LOW} to {HIGH}"))
+}
+
+/// A whole number whose range the plan checks.
+pub fn count<T: TryFrom<u64>>(text: &str) -> Parsed<T> {
+    let number = units::parse_integer(text).ok_or("give a whole number, with no sign and no unit")?;
+    number.try_into().map_err(|_| "give a smaller number".to_owned())
+}
+
+pub fn byte(text: &str) -> Parsed<u8> {
+    ranged::<u8, 0, 255>(text)
+}
+
+pub fn positive(text: &str) -> Parsed<f64> {
+    let number = text.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0);
+    number.ok_or("give a plain number above zero, such as 12.5; the option's help names its unit".to_owned())
+}
+
+pub fn mtu(text: &str) -> Parsed<u32> {
+    let bytes = units::parse_bytes(text).ok().and_then(|bytes| MTUS.into_iter().find(|&mtu| u64::from(mtu) == bytes));
+    bytes.ok_or(format!("give one of {}", comma_separated(MTUS)))
+}
+
+pub fn microseconds(text: &str) -> Parsed<Duration> {
+    count(text.trim_end_matches("us"))
+        .map(Duration::from_micros)
+        .map_err(|_| "give a whole number of microseconds".to_owned())
+}
+
+/// A comma-separated list as one value, so that a repeated option replaces it.
+#[derive(Debug, Clone, Default)]
+pub struct List<T>(pub Vec<T>);
+
+pub fn flow_labels(text: &str) -> Parsed<List<u32>> {
+    text.split(',').map(ranged::<u32, 0, 0xf_ffff>).collect::<Parsed<_>>().map(List)
+}
+
+pub fn names(text: &str) -> Parsed<List<String>> {
+    let names: Vec<_> = text.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect();
+    if names.is_empty() {
+        Err("give names such as counters/port_xmit_data,hw_counters/out_of_buffer".to_owned())
+    } else {
+        Ok(List(names))
+    }
+}
+
+pub fn cpus(text: &str) -> Parsed<List<usize>> {
+    units::parse_cpu_list(text).map(List)
+}
+
+fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Parsed<T> {
+    let matches = |name: &str| name.eq_ignore_ascii_case(&text.trim().replace('-', "_"));
+    let found = choices.iter().find(|(name, _)| matches(name)).map(|&(_, choice)| choice);
+    found.ok_or_else(|| format!("give one of {}", comma_separated(choices.iter().map(|(name, _)| name))))
+}
+
+pub fn transport(text: &str) -> Parsed<Transport> {
+    let is_known = ["XRC", "DC", "SRD", "RawEth"].iter().any(|name| name.eq_ignore_ascii_case(text));
+    let choice = one_of(text, &[("RC", Transport::Rc), ("UC", Transport::Uc), ("UD", Transport::Ud)]);
+    choice.map_err(|advice| if is_known { format!("rdmaperf does not offer that transport; {advice}") } else { advice })
+}
+
+pub fn atomic_kind(text: &str) -> Parsed<AtomicKind> {
+    one_of(text, &[("FETCH_AND_ADD", AtomicKind::FetchAdd), ("CMP_AND_SWAP", AtomicKind::CompareSwap)])
+}
+
+pub fn link_layer(text: &str) -> Parsed<LinkLayer> {
+    one_of(text, &[("IB", LinkLayer::InfiniBand), ("Ethernet", LinkLayer::Ethernet)])
+}
+
+pub fn pacer(text: &str) -> Parsed<Pacer> {
+    one_of(text, &[("SW", Pacer::Software), ("HW", Pacer::StaticRate), ("PP", Pacer::PacketPacing)])
+}
+
+pub fn figure(text: &str) -> Parsed<Figure> {
+    one_of(
+        text,
+        &[("bandwidth", Figure::Bandwidth), ("message_rate", Figure::MessageRate), ("latency", Figure::Latency)],
+    )
+}
+
+pub fn wants_huge_pages(text: &str) -> Parsed<bool> {
+    one_of(text, &[("host", false), ("hugepages", true)])
+}
+
+/// Bytes per second in one of the unit; `None` for messages.
+#[derive(Debug, Clone, Copy)]
+pub struct RateUnit(pub Option<f64>);
+
+pub const GIGABITS: RateUnit = RateUnit(Some(1e9 / 8.0));
+
+pub fn rate_unit(text: &str) -> Parsed<RateUnit> {
+    let (mebibytes, messages) = (RateUnit(Some(MIB as f64)), RateUnit(None));
+    one_of(
+        text,
+        &[
+            ("g", GIGABITS),
+            ("M", mebibytes),
+            ("p", messages),
+            ("Gbps", GIGABITS),
+            ("MiBps", mebibytes),
+            ("pps", messages),
+        ],
+    )
+}
+
+/// `DEV` or `DEV:PORT`.
+pub fn device_and_port(text: &str) -> Parsed<(String, Option<u8>)> {
+    match text.rsplit_once(':') {
+        Some((device, port)) => {
+            Ok((device.to_owned(), Some(ranged::<u8, 1, 255>(port).map_err(|_| "give DEV or DEV:PORT")?)))
+        }
+        None => Ok((text.to_owned(), None)),
+    }
+}
+
+pub fn gpu(text: &str) -> Parsed<String> {
+    let is_valid = text == "auto" || text.parse::<u16>().is_ok();
+    is_valid.then(|| text.to_owned()).ok_or("give a GPU's number, as in --use_cuda=0".to_owned())
+}

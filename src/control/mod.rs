@@ -1,0 +1,94 @@
+//! The conversation between the two ends. A carrier moves bytes, and a dialect gives them meaning.
+
+pub mod auth;
+pub mod greeting;
+mod link;
+mod native;
+mod perftest;
+pub mod tcp;
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+pub use link::{Carrier, Link, Outlet, READ_TICK};
+pub use native::Native;
+pub use perftest::{Perftest, opening as perftest_opening};
+
+use crate::error::{Error, Result};
+use crate::fabric::QpAddress;
+use crate::measurement::{EndReport, Endpoint};
+use crate::plan::{PeerPlacement, Plan, Round};
+
+/// What a client asks of a server.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    pub plan: Plan,
+    pub placement: PeerPlacement,
+}
+
+/// What the ends tell each other while traffic runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Notice {
+    WindowOpened,
+    WindowClosed,
+    /// The sender has finished, with its total if that is known.
+    Sent(Option<u64>),
+    /// The peer stops by its own clock, and that time has come.
+    TimeIsUp,
+    /// The user interrupted that end.
+    Stop,
+    /// The address of that end's probe queue pair, which wants an answer in kind.
+    Probe(QpAddress),
+    /// That end needs nothing more in this round.
+    Done,
+}
+
+/// The client's ruling on the next batch of a validated run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NextBatch {
+    Measured,
+    InMargin,
+    None,
+}
+
+/// The steps of a run, in the order in which both ends take them.
+pub trait Dialect: Send {
+    /// Whether the peer is rdmaperf speaking its own dialect, and so hears notices and answers probes.
+    fn is_native(&self) -> bool;
+
+    /// A client sends `ours` and gets it back. A server gets the client's, or `ours` if the dialect has none.
+    fn request(&mut self, ours: &Request) -> Result<Request>;
+
+    fn introduce(&mut self, ours: &Endpoint) -> Result<Endpoint>;
+
+    fn exchange_queue_pairs(&mut self, ours: &[QpAddress]) -> Result<Vec<QpAddress>>;
+
+    /// Fails if the peer has given up. For a wait on something other than the control connection.
+    fn check_peer(&mut self) -> Result<()>;
+
+    /// Returns once the queue pairs of both ends are connected.
+    fn connected(&mut self) -> Result<()>;
+
+    fn next_batch(&mut self, ours: NextBatch) -> Result<NextBatch>;
+
+    /// Returns once both ends are ready for the round's traffic.
+    fn start_round(&mut self, round: &Round) -> Result<()>;
+
+    fn notify(&mut self, notice: Notice) -> Result<()>;
+
+    /// `None` after `timeout`, or when woken. An error means that the peer is gone.
+    fn next_notice(&mut self, timeout: Duration) -> Result<Option<Notice>>;
+
+    /// A function that cuts `next_notice` short, from another thread.
+    fn waker(&self) -> Box<dyn Fn() + Send + Sync>;
+
+    /// Gives the peer our report, and returns its own if it has one.
+    fn finish_round(&mut self, round: &Round, ours: &EndReport) -> Result<Option<EndReport>>;
+
+    /// Returns once the queue pairs may be destroyed.
+    fn close(&mut self) -> Result<()>;
+
+    /// Tells the peer why this end gives up, if the dialect can.
+    fn abort(&mut self, error: &Error);
+}

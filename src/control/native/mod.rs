@@ -1,0 +1,209 @@
+//! rdmaperf's own dialect: the client's plan drives the test, both ends keep a heartbeat, and failures are explained.
+
+pub mod wire;
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use wire::{Message, Wire};
+
+use super::auth::{self, TOKEN_VARIABLE, Token};
+use super::link::{Link, READ_TICK};
+use super::{Dialect, NextBatch, Notice, Request};
+use crate::error::{Error, ErrorKind, Result, fail};
+use crate::fabric::{MTUS, QpAddress};
+use crate::host::signals;
+use crate::measurement::{EndReport, Endpoint};
+use crate::plan::{Role, Round};
+
+/// For messages that take no work to produce.
+const PROMPTLY: Duration = Duration::from_secs(5);
+/// For a peer that shows signs of life while it registers or checks a great deal of memory.
+const EVENTUALLY: Duration = Duration::from_secs(1800);
+/// How long an interrupted end still waits for the figures of the round.
+const AFTER_INTERRUPTION: Duration = Duration::from_secs(1);
+const FRAME_LIMIT_FOR_STRANGERS: u64 = 1024;
+
+pub struct Native {
+    wire: Wire,
+    role: Role,
+    token: Option<Token>,
+    /// A message that arrived while nothing was being waited for.
+    early: Cell<Option<Message>>,
+}
+
+impl Native {
+    /// A server with a token demands it, and a client with one offers it when asked.
+    pub fn new(link: Link, role: Role, token: Option<Token>, frame_limit: u64) -> Self {
+        Self { wire: Wire::new(link, role, frame_limit), role, token, early: Cell::default() }
+    }
+
+    fn receive(&self, patience: Duration, after_interruption: Duration) -> Result<Message> {
+        if let Some(message) = self.early.take() {
+            return Ok(message);
+        }
+        let began = Instant::now();
+        loop {
+            if began.elapsed() >= after_interruption {
+                signals::check()?;
+            }
+            if let Some(message) = self.wire.poll(READ_TICK)? {
+                return Ok(message);
+            }
+            if began.elapsed() > patience {
+                fail!(
+                    "the {0} is alive but has not taken its next step in {1} s. See the {0}'s output.",
+                    self.wire.peer(),
+                    patience.as_secs()
+                );
+            }
+        }
+    }
+
+    /// Both ends send before they read, so a step costs one trip.
+    fn swap(&self, ours: Message) -> Result<Message> {
+        self.wire.send(&ours)?;
+        self.receive(EVENTUALLY, Duration::ZERO)
+    }
+
+    fn barrier(&self) -> Result<()> {
+        match self.swap(Message::Ready)? {
+            Message::Ready => Ok(()),
+            _ => Err(self.wire.nonsense()),
+        }
+    }
+
+    fn answer_challenge(&self) -> Result<()> {
+        match (self.receive(PROMPTLY, Duration::ZERO)?, &self.token) {
+            (Message::Challenge(None), _) => Ok(()),
+            (Message::Challenge(Some(nonce)), Some(token)) => self.wire.send(&Message::Proof(token.prove(&nonce))),
+            (Message::Challenge(Some(_)), None) => {
+                fail!("the server needs a token. Give the client the server's, with --token_file or {TOKEN_VARIABLE}.")
+            }
+            _ => Err(self.wire.nonsense()),
+        }
+    }
+
+    /// For a server, which needs no request of its own in this dialect.
+    pub fn await_request(&mut self) -> Result<Request> {
+        self.challenge()?;
+        match self.receive(PROMPTLY, Duration::ZERO)? {
+            Message::Request(request) => Ok(*request),
+            _ => Err(self.wire.nonsense()),
+        }
+    }
+
+    fn challenge(&mut self) -> Result<()> {
+        let Some(token) = &self.token else { return self.wire.send(&Message::Challenge(None)) };
+        let nonce = auth::random()?;
+        self.wire.send(&Message::Challenge(Some(nonce)))?;
+        let limit = std::mem::replace(&mut self.wire.frame_limit, FRAME_LIMIT_FOR_STRANGERS);
+        match self.receive(PROMPTLY, Duration::ZERO)? {
+            Message::Proof(proof) if token.accepts(&nonce, &proof) => self.wire.frame_limit = limit,
+            _ => fail!("the client's token is wrong. Give both ends the same --token_file or {TOKEN_VARIABLE}."),
+        }
+        Ok(())
+    }
+}
+
+impl Dialect for Native {
+    fn is_native(&self) -> bool {
+        true
+    }
+
+    fn request(&mut self, ours: &Request) -> Result<Request> {
+        if self.role == Role::Client {
+            self.answer_challenge()?;
+            self.wire.send(&Message::Request(ours.clone().into()))?;
+            return Ok(ours.clone());
+        }
+        self.await_request()
+    }
+
+    fn introduce(&mut self, ours: &Endpoint) -> Result<Endpoint> {
+        let is_sound = |theirs: &Endpoint| {
+            theirs.ports.len() == ours.ports.len()
+                && theirs.ports.iter().all(|port| MTUS.contains(&port.mtu) && port.gids.len() <= 256)
+                && theirs.counters.len() <= 1024
+        };
+        match self.swap(Message::Endpoint(ours.clone().into()))? {
+            Message::Endpoint(theirs) if is_sound(&theirs) => Ok(*theirs),
+            _ => Err(self.wire.nonsense()),
+        }
+    }
+
+    fn exchange_queue_pairs(&mut self, ours: &[QpAddress]) -> Result<Vec<QpAddress>> {
+        match self.swap(Message::QueuePairs(ours.to_vec()))? {
+            Message::QueuePairs(theirs) if theirs.len() == ours.len() => Ok(theirs),
+            _ => Err(self.wire.nonsense()),
+        }
+    }
+
+    fn check_peer(&mut self) -> Result<()> {
+        // The peer may be ready before we are, and that news must keep.
+        if self.early.get_mut().is_none() {
+            self.early.set(self.wire.poll(Duration::ZERO)?);
+        }
+        Ok(())
+    }
+
+    fn connected(&mut self) -> Result<()> {
+        self.barrier()
+    }
+
+    fn next_batch(&mut self, ours: NextBatch) -> Result<NextBatch> {
+        match self.swap(Message::NextBatch(ours))? {
+            Message::NextBatch(theirs) => Ok(if self.role == Role::Client { ours } else { theirs }),
+            _ => Err(self.wire.nonsense()),
+        }
+    }
+
+    fn start_round(&mut self, _: &Round) -> Result<()> {
+        self.barrier()
+    }
+
+    fn notify(&mut self, notice: Notice) -> Result<()> {
+        self.wire.send(&Message::Notice(notice))
+    }
+
+    fn next_notice(&mut self, timeout: Duration) -> Result<Option<Notice>> {
+        match self.wire.poll(timeout)? {
+            None => Ok(None),
+            Some(Message::Notice(notice)) => Ok(Some(notice)),
+            Some(_) => Err(self.wire.nonsense()),
+        }
+    }
+
+    fn waker(&self) -> Box<dyn Fn() + Send + Sync> {
+        self.wire.link.waker()
+    }
+
+    fn finish_round(&mut self, round: &Round, ours: &EndReport) -> Result<Option<EndReport>> {
+        self.wire.send(&Message::Report(ours.clone().into()))?;
+        loop {
+            match self.receive(EVENTUALLY, AFTER_INTERRUPTION)? {
+                Message::Report(theirs) if theirs.is_plausible() && theirs.size == round.size => {
+                    return Ok(Some(*theirs));
+                }
+                // One that crossed with the end of the round.
+                Message::Notice(_) => {}
+                _ => return Err(self.wire.nonsense()),
+            }
+        }
+    }
+
+    fn close(&mut self) -> Result<()> {
+        // The last reports were exchanged after all traffic had ended.
+        Ok(())
+    }
+
+    fn abort(&mut self, error: &Error) {
+        let message = match error.kind() {
+            ErrorKind::Peer | ErrorKind::PeerInterrupted => return,
+            ErrorKind::Interrupted => Message::Interrupted,
+            ErrorKind::Usage | ErrorKind::Failed => Message::Abort(error.to_string()),
+        };
+        // If this cannot be sent, there is nobody left to tell.
+        let _ = self.wire.link.send(&wire::encode(&message));
+    }
+}

@@ -1,0 +1,121 @@
+//! The native dialect's frames: a big-endian length, then a message in postcard. An empty frame is a heartbeat.
+
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::control::auth::{Nonce, Proof};
+use crate::control::link::{Arrival, Link, READ_TICK};
+use crate::control::{NextBatch, Notice, Request};
+use crate::error::{Error, Result, fail, failure};
+use crate::fabric::QpAddress;
+use crate::measurement::{EndReport, Endpoint};
+use crate::plan::Role;
+
+const HEADER_BYTES: usize = 4;
+/// Twelve missed heartbeats.
+const LONGEST_SILENCE: Duration = Duration::from_secs(6);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Message {
+    /// With a nonce if the server wants a token.
+    Challenge(Option<Nonce>),
+    Proof(Proof),
+    Request(Box<Request>),
+    Endpoint(Box<Endpoint>),
+    QueuePairs(Vec<QpAddress>),
+    Ready,
+    NextBatch(NextBatch),
+    Notice(Notice),
+    Report(Box<EndReport>),
+    Abort(String),
+    Interrupted,
+}
+
+pub fn encode(message: &Message) -> Vec<u8> {
+    let body = postcard::to_stdvec(message).expect("every message can be encoded");
+    [&(body.len() as u32).to_be_bytes()[..], &body].concat()
+}
+
+pub struct Wire {
+    pub link: Link,
+    pub frame_limit: u64,
+    peer: &'static str,
+}
+
+impl Wire {
+    pub fn new(link: Link, role: Role, frame_limit: u64) -> Self {
+        link.start_heartbeat(&[0; HEADER_BYTES]);
+        Self { link, frame_limit, peer: role.other().name() }
+    }
+
+    pub fn peer(&self) -> &'static str {
+        self.peer
+    }
+
+    pub fn send(&self, message: &Message) -> Result<()> {
+        self.link.send(&encode(message)).map_err(|_| {
+            // The peer may have said why it left.
+            let last_words =
+                std::iter::repeat_with(|| self.poll(Duration::from_millis(100))).take(16).find_map(Result::err);
+            last_words.unwrap_or_else(|| self.gone())
+        })
+    }
+
+    /// `None` after `timeout`, or when woken. The peer's abort is an error.
+    pub fn poll(&self, timeout: Duration) -> Result<Option<Message>> {
+        let (deadline, peer) = (Instant::now() + timeout, self.peer);
+        while self.has_arrived(HEADER_BYTES, deadline)? {
+            let length = self.link.peek(HEADER_BYTES).iter().fold(0, |length, &byte| (length << 8) | u64::from(byte));
+            if length > self.frame_limit {
+                fail!(
+                    "the {peer} sent a control message of {length} bytes, and the limit is {}. Lower -q, or raise --max_frame_bytes.",
+                    self.frame_limit
+                );
+            }
+            if !self.has_arrived(HEADER_BYTES + length as usize, deadline)? {
+                break;
+            }
+            let frame = self.link.take(HEADER_BYTES + length as usize);
+            match postcard::from_bytes(&frame[HEADER_BYTES..]) {
+                _ if length == 0 && Instant::now() < deadline + READ_TICK => {}
+                _ if length == 0 => break,
+                Ok(Message::Abort(reason)) => {
+                    // Indented, so that no line of the peer's can pass for one of ours.
+                    return Err(Error::peer(format!("the {peer} reports: {}", reason.replace('\n', "\n  "))));
+                }
+                Ok(Message::Interrupted) => return Err(Error::peer_interrupted(peer)),
+                Ok(message) => return Ok(Some(message)),
+                Err(_) => return Err(self.nonsense()),
+            }
+        }
+        Ok(None)
+    }
+
+    fn has_arrived(&self, count: usize, deadline: Instant) -> Result<bool> {
+        match self.link.wait_for(count, deadline.saturating_duration_since(Instant::now())) {
+            Arrival::Ready => Ok(true),
+            Arrival::Closed => Err(self.gone()),
+            Arrival::NotYet if self.link.silent_for() < LONGEST_SILENCE => Ok(false),
+            Arrival::NotYet => fail!(
+                "the {0} has been silent for {1} s. Its process is stopped, or the network to it is down; check the {0}.",
+                self.peer,
+                LONGEST_SILENCE.as_secs()
+            ),
+        }
+    }
+
+    fn gone(&self) -> Error {
+        Error::peer(format!(
+            "the {0} closed the connection without a word. It was killed or crashed; see the {0}'s output and dmesg.",
+            self.peer
+        ))
+    }
+
+    pub fn nonsense(&self) -> Error {
+        failure!(
+            "the {} sent a control message that makes no sense here. Install the same release on both ends.",
+            self.peer
+        )
+    }
+}

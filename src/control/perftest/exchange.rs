@@ -1,0 +1,98 @@
+//! perftest's one kind of step: both ends swap equal-sized messages, and the client writes first.
+
+use std::time::{Duration, Instant};
+
+use super::format::{self, KEY_BYTES};
+use crate::control::link::{Arrival, Link, READ_TICK};
+use crate::error::{Error, Result, fail, failure};
+use crate::fabric::QpAddress;
+use crate::host::signals;
+use crate::plan::Role;
+
+pub const SAME_OPTIONS: &str =
+    "perftest cannot send its options, so give both ends the same test, -s, -a, -n, -D, -q, -b and -c.";
+
+pub struct Exchange {
+    pub link: Link,
+    pub role: Role,
+    /// There is no heartbeat, so this is all that bounds a wait.
+    pub patience: Duration,
+    /// A client that waits out a run has already sent its half of the next barrier.
+    sent_ahead: bool,
+}
+
+impl Exchange {
+    pub fn new(link: Link, role: Role, patience: Duration) -> Self {
+        Self { link, role, patience, sent_ahead: false }
+    }
+
+    pub fn gone(&self) -> Error {
+        Error::peer(format!(
+            "the perftest {} closed the connection early; see its output.\n{SAME_OPTIONS}",
+            self.role.other().name()
+        ))
+    }
+
+    pub fn out_of_step(&self) -> Error {
+        failure!("the perftest {} is out of step with this end.\n{SAME_OPTIONS}", self.role.other().name())
+    }
+
+    fn wait_for(&self, count: usize) -> Result<()> {
+        let began = Instant::now();
+        loop {
+            signals::check()?;
+            match self.link.wait_for(count, READ_TICK) {
+                Arrival::Ready => return Ok(()),
+                Arrival::Closed => return Err(self.gone()),
+                Arrival::NotYet if began.elapsed() < self.patience => {}
+                Arrival::NotYet => fail!(
+                    "the perftest {} has not answered in {} s. It is stopped, waits for messages that were lost, or runs with other options.\n{SAME_OPTIONS}",
+                    self.role.other().name(),
+                    self.patience.as_secs()
+                ),
+            }
+        }
+    }
+
+    /// Lets the peer's answer show when it has reached the barrier.
+    pub fn send_key_ahead(&mut self, ours: &QpAddress) -> Result<()> {
+        if self.role == Role::Client && !std::mem::replace(&mut self.sent_ahead, true) {
+            self.link.send(&format::encode_key(ours)).map_err(|_| self.gone())?;
+        }
+        Ok(())
+    }
+
+    fn in_turn<T>(&mut self, ours: &[u8], receive: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        if self.role == Role::Client && !std::mem::take(&mut self.sent_ahead) {
+            self.link.send(ours).map_err(|_| self.gone())?;
+        }
+        let theirs = receive(self)?;
+        if self.role == Role::Server {
+            self.link.send(ours).map_err(|_| self.gone())?;
+        }
+        Ok(theirs)
+    }
+
+    pub fn swap<const LENGTH: usize>(&mut self, ours: [u8; LENGTH]) -> Result<[u8; LENGTH]> {
+        self.in_turn(&ours, |exchange| {
+            exchange.wait_for(LENGTH)?;
+            exchange.link.take(LENGTH).try_into().map_err(|_| exchange.gone())
+        })
+    }
+
+    /// The key that comes next, and its length, without taking it.
+    pub fn peek_key(&self) -> Result<(QpAddress, usize)> {
+        self.wait_for(KEY_BYTES)?;
+        let length = format::key_length(&self.link.peek(KEY_BYTES));
+        self.wait_for(length)?;
+        Ok((format::decode_key(&self.link.peek(length)).ok_or_else(|| self.out_of_step())?, length))
+    }
+
+    pub fn swap_key(&mut self, ours: &QpAddress) -> Result<QpAddress> {
+        self.in_turn(&format::encode_key(ours), |exchange| {
+            let (theirs, length) = exchange.peek_key()?;
+            exchange.link.take(length);
+            Ok(theirs)
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! Where each of perftest's tools puts its barriers and reports.
+
+use crate::plan::{Metric, Plan, Purpose, Round, Sizes, Verb};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    /// One exchange of the first queue pair's key.
+    Barrier,
+    /// One exchange for each queue pair.
+    AllKeys,
+    Reports,
+}
+
+fn when(steps: &[(bool, Step)]) -> Vec<Step> {
+    steps.iter().filter(|(applies, _)| *applies).map(|&(_, step)| step).collect()
+}
+
+pub fn before_keys(plan: &Plan) -> Vec<Step> {
+    when(&[(plan.tool.is_latency() && plan.tool.verb != Verb::Send, Step::Barrier)])
+}
+
+pub fn after_connecting(plan: &Plan) -> Vec<Step> {
+    match plan.tool.verb {
+        Verb::Send => vec![Step::Barrier, Step::AllKeys],
+        _ => vec![Step::AllKeys, Step::Barrier],
+    }
+}
+
+/// An endless run is one round to perftest, however many rows it prints.
+pub fn before_round(plan: &Plan, round: &Round, is_first: bool) -> Vec<Step> {
+    let meets = match plan.endless {
+        true => plan.uses_receives() && is_first,
+        false => plan.uses_receives() || plan.bidirectional,
+    };
+    when(&[(meets && round.purpose == Purpose::Measure, Step::Barrier)])
+}
+
+pub fn after_round(plan: &Plan, round: &Round) -> Vec<Step> {
+    if plan.tool.metric == Metric::Latency || round.purpose != Purpose::Measure || plan.endless {
+        return Vec::new();
+    }
+    let sweep = plan.sizes == Sizes::Sweep;
+    // With receives and a duration, each end counts both directions for itself.
+    let swaps_reports = plan.bidirectional && (!plan.uses_receives() || plan.iterations().is_some());
+    let tells_idle_end = round.last && !plan.bidirectional && !plan.uses_receives();
+    match plan.tool.verb {
+        Verb::Send => when(&[(swaps_reports, Step::Reports), (sweep, Step::Barrier)]),
+        _ => when(&[
+            (tells_idle_end || (sweep && (plan.bidirectional || plan.immediate)), Step::Barrier),
+            (tells_idle_end || swaps_reports, Step::Reports),
+        ]),
+    }
+}
+
+pub fn closing(plan: &Plan) -> Vec<Step> {
+    when(&[(!(plan.tool.is_latency() && plan.tool.verb == Verb::Write), Step::Barrier)])
+}

@@ -1,0 +1,166 @@
+//! The bandwidth loop. One end may send, receive or both.
+
+use std::time::Duration;
+
+use super::credits::Batching;
+use super::meter::{Meter, Milestone};
+use super::pacer::Pacer;
+use super::peak::Checkpoint;
+use super::queues::{EVENT_WAIT, Idler, Queues};
+use super::sender::Sender;
+use super::{Fault, Phase, Pulse, Receiver};
+use crate::host::clock::Clock;
+use crate::measurement::EndReport;
+use crate::plan::{self, Length, Plan, Purpose, Round};
+use crate::verbs::Slots;
+
+struct Outbound<'a> {
+    sender: Sender<'a>,
+    meter: Meter,
+    pacer: Option<Pacer>,
+    /// The pacer is holding back a message that would fit.
+    held: bool,
+}
+
+/// A round with everything allocated, so that it can start the moment that the barrier opens.
+pub struct Bandwidth<'a> {
+    queues: &'a Queues,
+    outbound: Option<Outbound<'a>>,
+    inbound: Option<(&'a mut Receiver, Meter)>,
+    clock: Clock,
+    seconds_per_tick: f64,
+}
+
+impl<'a> Bandwidth<'a> {
+    /// This end sends if it is given `send_slots`, and receives if it is given a `receiver`.
+    pub fn prepare(
+        queues: &'a Queues,
+        plan: &Plan,
+        round: &Round,
+        send_slots: Option<Slots>,
+        receiver: Option<&'a mut Receiver>,
+    ) -> Result<Self, Fault> {
+        let clock = Clock::get();
+        let ticks_per_second = clock.ticks_per_second();
+        let outbound =
+            send_slots.map(|slots| Outbound::new(queues, plan, round, slots, ticks_per_second)).transpose()?;
+        let inbound =
+            receiver.map(|receiver| (receiver, Meter::new(round.length, queues.lanes.len() as u64, ticks_per_second)));
+        Ok(Self { queues, outbound, inbound, clock, seconds_per_tick: ticks_per_second.recip() })
+    }
+
+    pub fn run(mut self, pulse: &Pulse) -> Result<EndReport, Fault> {
+        let (queues, clock) = (self.queues, self.clock);
+        let mut idler = Idler::new(queues);
+        let start = clock.now();
+        if let Some((_, meter)) = &mut self.inbound {
+            meter.start_waiting(start);
+        }
+        if let Some(outbound) = &mut self.outbound {
+            outbound.pacer.iter_mut().for_each(|pacer| pacer.start(start));
+            pulse.enter(outbound.meter.start_sending(start));
+        }
+        let mut sending = self.outbound.as_mut();
+        while !pulse.halted() {
+            let mut moved = false;
+            if let Some(outbound) = &mut sending {
+                moved = outbound.step(clock, pulse)?;
+                if outbound.sender.is_finished() {
+                    pulse.finish_sending(outbound.sender.completed);
+                    sending = None;
+                }
+            }
+            let mut receiving = false;
+            if let Some((receiver, meter)) = &mut self.inbound {
+                if receiver.reap(queues)? {
+                    let point = Checkpoint { tick: clock.now(), posted: receiver.posted, completed: receiver.received };
+                    meter.record(point, || receiver.received_on_second_port);
+                    pulse.set_received(receiver.received);
+                    moved = true;
+                }
+                receiving = !pulse.has_all(receiver.received);
+            }
+            if sending.is_none() && !receiving {
+                break;
+            }
+            if !moved {
+                idler.idle(|| {
+                    let pacer = sending.as_ref().and_then(|outbound| outbound.pacer.as_ref().filter(|_| outbound.held));
+                    let due = pacer
+                        .map_or(f64::MAX, |pacer| pacer.ticks_until_due(clock.now()) as f64 * self.seconds_per_tick);
+                    Duration::from_secs_f64(due.min(EVENT_WAIT.as_secs_f64()))
+                })?;
+            }
+        }
+        Ok(self.report())
+    }
+
+    fn report(self) -> EndReport {
+        let ticks_per_second = self.clock.ticks_per_second();
+        let mut report = EndReport::default();
+        if let Some(Outbound { sender, meter, .. }) = self.outbound {
+            report.sent = meter.finish(sender.completed_on_second_port(), ticks_per_second);
+            report.sent_total = Some(sender.completed);
+        }
+        if let Some((receiver, meter)) = self.inbound {
+            report.received = meter.finish(receiver.received_on_second_port, ticks_per_second);
+            report.received_total = Some(receiver.received);
+        }
+        report
+    }
+}
+
+impl<'a> Outbound<'a> {
+    fn new(queues: &'a Queues, plan: &Plan, round: &Round, slots: Slots, ticks_per_second: f64) -> Result<Self, Fault> {
+        let batching = Batching {
+            depth: plan.effective_tx_depth(),
+            list: plan.effective_post_list(),
+            moderation: plan.effective_cq_moderation(round.size),
+        };
+        let chains =
+            queues.lanes.iter().map(|lane| lane.send_chain(plan.operation(), round.size, slots, batching.list));
+        let messages = match round.length {
+            Length::Iterations(count) => Some(count),
+            Length::Timed { .. } => None,
+        };
+        let sender = Sender::new(
+            queues,
+            chains.collect::<Result<_, _>>()?,
+            batching,
+            round.purpose == Purpose::Validate,
+            messages,
+        );
+        let limit = plan.tuning.rate_limit.filter(|limit| limit.pacer == plan::Pacer::Software);
+        let burst = limit.and_then(|limit| limit.burst).map_or(1, u64::from);
+        let pacer = limit.map(|limit| {
+            Pacer::new(limit.rate.messages_per_second(round.size), burst, sender.total(), ticks_per_second)
+        });
+        let turn = (queues.lanes.len() as u64 * u64::from(batching.moderation)).max(burst);
+        Ok(Self { sender, meter: Meter::new(round.length, turn, ticks_per_second), pacer, held: false })
+    }
+
+    /// Posts and polls once. Returns whether anything completed.
+    #[inline(always)]
+    fn step(&mut self, clock: Clock, pulse: &Pulse) -> Result<bool, Fault> {
+        let sender = &mut self.sender;
+        match &mut self.pacer {
+            None => sender.post()?,
+            Some(pacer) => self.held = sender.post_paced(pacer, clock.now())?,
+        }
+        if !sender.reap()? {
+            return Ok(false);
+        }
+        let point = Checkpoint { tick: clock.now(), posted: sender.posted, completed: sender.completed };
+        pulse.set_completed(sender.completed);
+        match self.meter.record(point, || sender.completed_on_second_port()) {
+            None => {}
+            Some(Milestone::Entered(phase)) => pulse.enter(phase),
+            Some(Milestone::TimeIsUp) => {
+                pulse.enter(Phase::AfterWindow);
+                sender.wind_down();
+                self.pacer = None;
+            }
+        }
+        Ok(true)
+    }
+}

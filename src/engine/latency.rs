@@ -1,0 +1,215 @@
+//! The latency loop: one message in flight, and one clock reading for each.
+//!
+//! A sample is recorded while the next message travels, so the bookkeeping is not in the samples.
+
+use std::time::Duration;
+
+use super::line::{Line, Waited};
+use super::meter::Schedule;
+use super::queues::Queues;
+use super::samples::{Samples, Scale};
+use super::{Fault, Phase, Pulse, Receiver};
+use crate::host::clock::Clock;
+use crate::measurement::EndReport;
+use crate::plan::{Length, Plan, Round};
+
+/// How long to wait for an answer over UC or UD before any round trip is known, and at least afterwards.
+const FIRST_PATIENCE: Duration = Duration::from_secs(1);
+const LEAST_PATIENCE: Duration = Duration::from_millis(50);
+const MOST_SAMPLES_RESERVED: u64 = 1 << 20;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Part {
+    /// Posts first. The other end of a ping-pong only answers.
+    pub initiates: bool,
+    /// The peer may still be starting up during the first exchange, so that one is no sample.
+    pub skip_first: bool,
+    /// An unanswered message is sent again. The peer must echo its marker for that.
+    pub resend_lost: bool,
+    pub keep_samples: bool,
+    /// Where a message starts in the exposed memory.
+    pub arrival_offset: u64,
+}
+
+pub struct Latency<'a> {
+    line: Line<'a>,
+    part: Part,
+    samples: Samples,
+    length: Length,
+    gap: u64,
+    halve: bool,
+    clock: Clock,
+    ticks_per_second: f64,
+}
+
+/// The samples taken so far, and the stretch of time that they cover.
+struct Window {
+    schedule: Schedule,
+    phase: Phase,
+    first_tick: u64,
+    last_tick: u64,
+    /// Taken, but left for recording until the next message is on its way.
+    pending: Option<u64>,
+}
+
+impl<'a> Latency<'a> {
+    pub fn prepare(
+        queues: &'a Queues,
+        plan: &Plan,
+        round: &Round,
+        part: Part,
+        receiver: Option<&'a mut Receiver>,
+    ) -> Result<Self, Fault> {
+        let ticks_per_second = Clock::get().ticks_per_second();
+        let line = Line::new(queues, plan, round.size, part.arrival_offset, part.resend_lost, receiver)?;
+        let reserved = plan.iterations().unwrap_or(u64::MAX).min(MOST_SAMPLES_RESERVED) as usize + 2;
+        Ok(Self {
+            line,
+            part,
+            samples: Samples::new(part.keep_samples.then_some(reserved)),
+            length: round.length,
+            gap: (plan.tuning.latency_gap.unwrap_or_default().as_secs_f64() * ticks_per_second) as u64,
+            halve: plan.tool.is_ping_pong(),
+            clock: Clock::get(),
+            ticks_per_second,
+        })
+    }
+
+    /// Returns the report, and the samples if they were to be kept.
+    pub fn run(mut self, pulse: &Pulse) -> Result<(EndReport, Vec<f64>), Fault> {
+        let clock = self.clock;
+        let start = clock.now();
+        let schedule = Schedule::new(self.length, start, self.ticks_per_second);
+        let phase = if schedule.open > start { Phase::BeforeWindow } else { Phase::InWindow };
+        let mut window = Window { schedule, phase, first_tick: start, last_tick: start, pending: None };
+        pulse.enter(phase);
+        let unanswered = match self.part.initiates {
+            true => self.initiate(&mut window, pulse)?,
+            false => self.answer(&mut window, pulse).map(|()| 0)?,
+        };
+        window.record_pending(&mut self.samples);
+        self.line.reap_until(0, pulse)?;
+        let scale = Scale { ticks_per_second: clock.ticks_per_second(), halve: self.halve };
+        let (latency, listing) = self.samples.finish(window.last_tick.saturating_sub(window.first_tick), scale);
+        Ok((EndReport { latency, unanswered, ..Default::default() }, listing))
+    }
+
+    /// Returns how many messages went unanswered.
+    fn initiate(&mut self, window: &mut Window, pulse: &Pulse) -> Result<u64, Fault> {
+        let Self { line, samples, part, gap, .. } = self;
+        let clock = self.clock;
+        let total = match self.length {
+            Length::Iterations(count) => count,
+            Length::Timed { .. } => u64::MAX,
+        };
+        let [first_patience, least_patience] =
+            [FIRST_PATIENCE, LEAST_PATIENCE].map(|time| (time.as_secs_f64() * self.ticks_per_second) as u64);
+        let mut patience = if part.resend_lost { first_patience } else { u64::MAX };
+        let (mut exchanges, mut unanswered, mut marker, mut longest, mut misses) = (0, 0, 0u8, 0, 0);
+        let mut sent_at = clock.now();
+        while exchanges < total && !pulse.halted() {
+            marker = marker.wrapping_add(1);
+            line.post(marker)?;
+            window.record_pending(samples);
+            let now = match line.await_answer(marker, sent_at.saturating_add(patience), pulse)? {
+                Waited::Arrived => clock.now(),
+                Waited::Halted => break,
+                Waited::Overdue => {
+                    (unanswered, misses) = (unanswered + 1, misses + 1);
+                    // Several in a row suggest a slow path rather than a lossy one.
+                    if misses > 3 {
+                        patience = patience.saturating_mul(2);
+                    }
+                    sent_at = clock.now();
+                    continue;
+                }
+            };
+            exchanges += 1;
+            pulse.set_completed(exchanges);
+            let is_sample = !(part.skip_first && exchanges == 1 && total > 1);
+            if part.resend_lost {
+                longest = now.saturating_sub(sent_at).max(longest);
+                (patience, misses) = (least_patience.max(8 * longest), 0);
+            }
+            let delayed = window.take(sent_at, now, is_sample, samples, pulse);
+            if window.is_over(now) {
+                break;
+            }
+            sent_at = if delayed || *gap > 0 { pause(clock, now.saturating_add(*gap), pulse) } else { now };
+        }
+        if !pulse.halted() {
+            pulse.finish_sending(exchanges + unanswered);
+        }
+        Ok(unanswered)
+    }
+
+    /// Samples here run from one arrival to the next. They are shown only if the peer sends none of its own.
+    fn answer(&mut self, window: &mut Window, pulse: &Pulse) -> Result<(), Fault> {
+        let Self { line, samples, .. } = self;
+        let (mut arrivals, mut marker, mut previous) = (0, 0, 0);
+        while line.await_message(&mut marker, arrivals, pulse)? {
+            line.post(marker)?;
+            let now = self.clock.now();
+            arrivals += 1;
+            pulse.set_received(arrivals);
+            window.take(previous, now, arrivals > 1, samples, pulse);
+            window.record_pending(samples);
+            previous = now;
+        }
+        Ok(())
+    }
+}
+
+fn pause(clock: Clock, until: u64, pulse: &Pulse) -> u64 {
+    loop {
+        let now = clock.now();
+        if now >= until || pulse.halted() {
+            return now;
+        }
+    }
+}
+
+impl Window {
+    /// Accounts for an exchange. Returns whether that took long enough to need a new clock reading.
+    #[inline(always)]
+    fn take(&mut self, began: u64, ended: u64, is_sample: bool, samples: &mut Samples, pulse: &Pulse) -> bool {
+        if self.phase == Phase::AfterWindow {
+            return false;
+        }
+        if !is_sample {
+            self.first_tick = ended;
+            return false;
+        }
+        if self.phase == Phase::BeforeWindow && ended >= self.schedule.open {
+            // The margin's samples were kept in case the run was interrupted before its window.
+            samples.clear();
+            (self.phase, self.first_tick) = (Phase::InWindow, ended);
+            pulse.enter(self.phase);
+            return true;
+        }
+        if ended <= self.schedule.close || samples.is_empty() {
+            (self.pending, self.last_tick) = (Some(ended.saturating_sub(began)), ended);
+        }
+        if ended >= self.schedule.close {
+            self.phase = Phase::AfterWindow;
+            pulse.enter(self.phase);
+        }
+        let needs_room = samples.needs_room();
+        if needs_room {
+            samples.make_room();
+        }
+        needs_room
+    }
+
+    #[inline(always)]
+    fn record_pending(&mut self, samples: &mut Samples) {
+        if let Some(ticks) = self.pending.take() {
+            samples.record(ticks);
+        }
+    }
+
+    #[inline(always)]
+    fn is_over(&self, now: u64) -> bool {
+        now >= self.schedule.end && self.phase == Phase::AfterWindow
+    }
+}

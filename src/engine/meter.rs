@@ -1,0 +1,221 @@
+//! Turns the completions of one direction into a window, an average and a peak.
+//!
+//! Both edges of the window fall on completions, and it holds whole turns of all queue pairs.
+//! Queue pairs that share a link complete in bunches; a window that began at the start of one bunch
+//! and ended at the end of another would read faster than the link.
+
+use std::time::Duration;
+
+use super::Phase;
+use super::peak::{Checkpoint, Checkpoints};
+use crate::measurement::Traffic;
+use crate::plan::Length;
+
+const FIRST_CHECKPOINT_SPACING: Duration = Duration::from_micros(10);
+const NEVER: u64 = u64::MAX;
+
+/// When the window opens and closes and the traffic ends, in ticks.
+#[derive(Debug, Clone, Copy)]
+pub struct Schedule {
+    pub open: u64,
+    pub close: u64,
+    pub end: u64,
+}
+
+impl Schedule {
+    pub fn new(length: Length, start: u64, ticks_per_second: f64) -> Self {
+        let after = |time: Duration| start.saturating_add((time.as_secs_f64() * ticks_per_second) as u64);
+        match length {
+            Length::Iterations(_) => Self { open: start, close: NEVER, end: NEVER },
+            Length::Timed { duration, margin } => {
+                Self { open: after(margin), close: after(duration - margin), end: after(duration) }
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Milestone {
+    Entered(Phase),
+    TimeIsUp,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Edge {
+    point: Checkpoint,
+    on_second_port: u64,
+}
+
+pub struct Meter {
+    schedule: Schedule,
+    /// The messages in one turn of all queue pairs.
+    turn: u64,
+    start: Edge,
+    opened: Option<Edge>,
+    closed: Option<Edge>,
+    /// The count at which the window will close, once its time is over.
+    closing_count: Option<u64>,
+    last: Checkpoint,
+    checkpoints: Checkpoints,
+    next_checkpoint: u64,
+    /// Before this tick, a completion needs no more than storing.
+    quiet_until: u64,
+    ticks_per_second: f64,
+    length: Length,
+}
+
+impl Meter {
+    pub fn new(length: Length, turn: u64, ticks_per_second: f64) -> Self {
+        Self {
+            schedule: Schedule::new(length, 0, ticks_per_second),
+            turn,
+            start: Edge::default(),
+            opened: None,
+            closed: None,
+            closing_count: None,
+            last: Checkpoint::default(),
+            checkpoints: Checkpoints::new((FIRST_CHECKPOINT_SPACING.as_secs_f64() * ticks_per_second) as u64),
+            next_checkpoint: 0,
+            quiet_until: 0,
+            ticks_per_second,
+            length,
+        }
+    }
+
+    /// For a receiver, which cannot know when the first message left, and so opens on an arrival.
+    pub fn start_waiting(&mut self, now: u64) {
+        self.schedule = Schedule::new(self.length, now, self.ticks_per_second);
+        self.start.point.tick = now;
+        self.last.tick = now;
+    }
+
+    /// For a sender that is about to post its first message.
+    pub fn start_sending(&mut self, now: u64) -> Phase {
+        self.start_waiting(now);
+        if self.schedule.open > now {
+            return Phase::BeforeWindow;
+        }
+        self.opened = Some(self.start);
+        self.next_checkpoint = self.checkpoints.add(self.start.point);
+        Phase::InWindow
+    }
+
+    /// Call after each poll that completed something, with a clock reading taken after that poll.
+    #[inline(always)]
+    pub fn record(&mut self, point: Checkpoint, on_second_port: impl FnOnce() -> u64) -> Option<Milestone> {
+        self.last = point;
+        if point.tick < self.quiet_until { None } else { self.advance(point, on_second_port) }
+    }
+
+    #[cold]
+    fn advance(&mut self, point: Checkpoint, on_second_port: impl FnOnce() -> u64) -> Option<Milestone> {
+        let Schedule { open, close, end } = self.schedule;
+        if self.closed.is_some() {
+            self.quiet_until = if point.tick < end { end } else { NEVER };
+            return (point.tick >= end).then_some(Milestone::TimeIsUp);
+        }
+        let Some(opened) = self.opened else {
+            self.quiet_until = open;
+            if point.tick < open {
+                return None;
+            }
+            self.opened = Some(Edge { point, on_second_port: on_second_port() });
+            self.next_checkpoint = self.checkpoints.add(point);
+            return Some(Milestone::Entered(Phase::InWindow));
+        };
+        if point.tick >= close {
+            let first = opened.point.completed;
+            let target = *self
+                .closing_count
+                .get_or_insert_with(|| first + (point.completed - first).next_multiple_of(self.turn));
+            if point.completed >= target {
+                self.closed = Some(Edge { point, on_second_port: on_second_port() });
+                return Some(if point.tick >= end {
+                    Milestone::TimeIsUp
+                } else {
+                    Milestone::Entered(Phase::AfterWindow)
+                });
+            }
+        }
+        if point.tick >= self.next_checkpoint {
+            self.next_checkpoint = self.checkpoints.add(point);
+        }
+        self.quiet_until = self.next_checkpoint.min(close);
+        None
+    }
+
+    /// `None` if nothing completed. If the window holds nothing, as when a run is interrupted in its
+    /// first margin, the figures cover the traffic from its start.
+    pub fn finish(mut self, on_second_port: u64, ticks_per_second: f64) -> Option<Traffic> {
+        let end = self.closed.unwrap_or(Edge { point: self.last, on_second_port });
+        let start = self.opened.filter(|opened| opened.point.completed < end.point.completed).unwrap_or(self.start);
+        let messages = end.point.completed - start.point.completed;
+        let ticks = end.point.tick.saturating_sub(start.point.tick).max(1) as f64;
+        self.checkpoints.add(end.point);
+        (messages > 0).then(|| Traffic {
+            messages,
+            window_seconds: ticks / ticks_per_second,
+            peak_messages_per_second: self.checkpoints.peak(messages as f64 / ticks) * ticks_per_second,
+            second_port_messages: (end.on_second_port - start.on_second_port).min(messages),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TICKS_PER_SECOND: f64 = 1e9;
+
+    fn timed(seconds: u64, margin: u64) -> Length {
+        Length::Timed { duration: Duration::from_secs(seconds), margin: Duration::from_secs(margin) }
+    }
+
+    /// Feeds `(tick, completed)` until the meter calls time.
+    fn run(length: Length, turn: u64, completions: impl Iterator<Item = (u64, u64)>) -> Traffic {
+        let mut meter = Meter::new(length, turn, TICKS_PER_SECOND);
+        meter.start_sending(0);
+        for (tick, completed) in completions {
+            if meter.record(Checkpoint { tick, posted: completed + 128, completed }, || 0) == Some(Milestone::TimeIsUp)
+            {
+                break;
+            }
+        }
+        meter.finish(0, TICKS_PER_SECOND).unwrap()
+    }
+
+    #[test]
+    fn only_the_time_between_the_margins_counts() {
+        // A message each millisecond in the window, and ten times as many in the margins.
+        let ticks = (1..)
+            .map(|step| step * 100_000)
+            .filter(|tick| !(2_000_000_000..6_000_000_000).contains(tick) || tick % 1_000_000 == 0);
+        let traffic = run(timed(8, 2), 1, ticks.zip(1..));
+        assert_eq!((traffic.messages, traffic.window_seconds, traffic.peak_messages_per_second), (4000, 4.0, 1000.0));
+    }
+
+    #[test]
+    fn queue_pairs_that_complete_in_bunches_do_not_beat_the_link() {
+        // 16 queue pairs each finish a message every 0.3 s, within a few microseconds of each other.
+        let bunches = (1..).flat_map(|turn| (0..16).map(move |qp| turn * 300_000_000 + qp * 1000));
+        let traffic = run(timed(4, 1), 16, bunches.zip(1..));
+        assert!((traffic.messages_per_second() - 16.0 / 0.3).abs() < 1e-6, "{traffic:?}");
+    }
+
+    #[test]
+    fn a_message_longer_than_the_window_is_still_measured() {
+        let traffic = run(timed(4, 1), 1, (1..).map(|message| (message * 10_000_000_000, message)));
+        assert_eq!((traffic.messages, traffic.window_seconds), (1, 10.0));
+    }
+
+    #[test]
+    fn a_hundred_hours_at_800_gbps_overflow_nothing() {
+        // 64-byte messages: 1.5625 a nanosecond, polled here once a second.
+        const PER_SECOND: u64 = 1_562_500_000;
+        let seconds = 100 * 3600;
+        let traffic = run(timed(seconds, 0), 100, (1..).map(|second| (second * 1_000_000_000, second * PER_SECOND)));
+        assert_eq!((traffic.messages, traffic.window_seconds), (seconds * PER_SECOND, seconds as f64));
+        assert_eq!(traffic.messages_per_second() * 64.0 * 8.0, 800e9);
+        assert!((traffic.peak_messages_per_second * 64.0 * 8.0 / 800e9 - 1.0).abs() < 1e-9);
+    }
+}

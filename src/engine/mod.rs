@@ -1,0 +1,33 @@
+//! The two timed loops. They allocate nothing, take no lock, and enter the kernel only for `-e`.
+
+pub mod bandwidth;
+mod credits;
+pub mod latency;
+mod line;
+mod meter;
+mod pacer;
+mod peak;
+mod pulse;
+mod queues;
+mod receiver;
+mod samples;
+mod sender;
+
+use std::io;
+
+pub use pulse::{Phase, Pulse};
+pub use queues::{Lane, Queues, ReceiveBuffers};
+pub use receiver::Receiver;
+
+use crate::verbs::Status;
+
+/// Why a loop stopped early. Putting it in words is left until the timing is over.
+#[derive(Debug)]
+pub enum Fault {
+    Completion { status: Status, qp_number: u32 },
+    Call { verb: &'static str, error: io::Error },
+}
+
+fn call<T>(verb: &'static str, result: io::Result<T>) -> Result<T, Fault> {
+    result.map_err(|error| Fault::Call { verb, error })
+}

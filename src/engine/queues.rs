@@ -1,0 +1,106 @@
+//! The connected resources that a timed loop works on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Fault, call};
+use crate::memory::Buffer;
+use crate::plan::Operation;
+use crate::verbs::{
+    Completion, CompletionChannel, CompletionQueue, QueuePair, RemoteBuffer, SendChain, SendShape, SharedReceiveQueue,
+    Slots, Span,
+};
+
+/// The longest that a wait for an event may keep the loop from noticing a halt.
+pub const EVENT_WAIT: Duration = Duration::from_millis(50);
+
+/// One queue pair with its memory.
+pub struct Lane {
+    pub qp: Arc<QueuePair>,
+    /// This end's side of its own work requests.
+    pub local: Span,
+    /// What the peer writes, reads or sends to.
+    pub exposed: Span,
+    pub remote: RemoteBuffer,
+}
+
+impl Lane {
+    pub(super) fn send_chain(
+        &self,
+        operation: Operation,
+        size: u64,
+        slots: Slots,
+        list_length: u32,
+    ) -> Result<SendChain, Fault> {
+        let shape = SendShape { operation, size, slots, list_length };
+        call("ibv_post_send", SendChain::new(&self.qp, &self.local, self.remote, shape))
+    }
+}
+
+/// Where in each lane's exposed memory the receives of one round go.
+#[derive(Debug, Clone, Copy)]
+pub struct ReceiveBuffers {
+    pub offset: u64,
+    pub capacity: u64,
+    pub slots: Slots,
+    /// If set, each queue pair gets exactly this many, and none is left over for the next round.
+    pub exactly: Option<u64>,
+}
+
+pub struct Queues {
+    pub lanes: Vec<Lane>,
+    /// The lanes from this index on use the second port.
+    pub second_port_from: usize,
+    /// More than one only if the device's largest is too small.
+    pub send_cqs: Vec<Arc<CompletionQueue>>,
+    pub recv_cqs: Vec<Arc<CompletionQueue>>,
+    pub srq: Option<Arc<SharedReceiveQueue>>,
+    pub channel: Option<Arc<CompletionChannel>>,
+    pub buffer: Arc<Buffer>,
+    pub poll_batch: u32,
+}
+
+#[inline(always)]
+pub(super) fn succeeded(completion: &Completion) -> Result<u64, Fault> {
+    completion.id().map_err(|status| Fault::Completion { status, qp_number: completion.qp_number() })
+}
+
+/// Sleeps on completion events for `-e`, and does nothing without it.
+pub(super) struct Idler<'a> {
+    queues: &'a Queues,
+    armed: bool,
+}
+
+impl<'a> Idler<'a> {
+    pub fn new(queues: &'a Queues) -> Self {
+        Self { queues, armed: false }
+    }
+
+    #[inline(always)]
+    pub fn sleeps(&self) -> bool {
+        self.queues.channel.is_some()
+    }
+
+    /// Call when a poll found nothing, and poll again afterwards.
+    #[inline(always)]
+    pub fn idle(&mut self, timeout: impl FnOnce() -> Duration) -> Result<(), Fault> {
+        match &self.queues.channel {
+            None => Ok(()),
+            Some(channel) => self.wait(channel, timeout()),
+        }
+    }
+
+    #[cold]
+    fn wait(&mut self, channel: &CompletionChannel, timeout: Duration) -> Result<(), Fault> {
+        if self.armed {
+            self.armed = !call("ibv_get_cq_event", channel.wait(timeout))?;
+        } else {
+            // A completion from before the arming raises no event, so the caller must poll once more.
+            for cq in self.queues.send_cqs.iter().chain(&self.queues.recv_cqs) {
+                call("ibv_req_notify_cq", cq.arm())?;
+            }
+            self.armed = true;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+//! Keeps the receive queues full. It outlives a round, because so do the receives that it has posted.
+
+use super::queues::{Queues, ReceiveBuffers, succeeded};
+use super::{Fault, call};
+use crate::verbs::{Completions, ReceiveChain, ReceiveTarget};
+
+struct ReceiveLane {
+    chain: Option<ReceiveChain>,
+    free_slots: u32,
+    unposted: u64,
+}
+
+pub struct Receiver {
+    /// One for each queue pair, or one for the shared queue.
+    lanes: Vec<ReceiveLane>,
+    depth: u32,
+    list: u32,
+    batch: Completions,
+    /// Sorted; empty with one port.
+    second_port_qps: Vec<u32>,
+    pub(super) posted: u64,
+    pub(super) received: u64,
+    pub(super) received_on_second_port: u64,
+}
+
+impl Receiver {
+    pub fn new(queues: &Queues, depth: u32, list: u32) -> Self {
+        let count = if queues.srq.is_some() { 1 } else { queues.lanes.len() };
+        let mut second_port_qps: Vec<_> =
+            queues.lanes[queues.second_port_from..].iter().map(|lane| lane.qp.number()).collect();
+        second_port_qps.sort_unstable();
+        Self {
+            lanes: (0..count).map(|_| ReceiveLane { chain: None, free_slots: depth, unposted: 0 }).collect(),
+            depth,
+            list,
+            batch: Completions::new(queues.poll_batch),
+            second_port_qps,
+            posted: 0,
+            received: 0,
+            received_on_second_port: 0,
+        }
+    }
+
+    /// Fills the queues for a round. Call it before the peer is told to start.
+    pub fn prepare(&mut self, queues: &Queues, buffers: ReceiveBuffers) -> Result<(), Fault> {
+        (self.posted, self.received, self.received_on_second_port) = (0, 0, 0);
+        for (index, (lane, resources)) in self.lanes.iter_mut().zip(&queues.lanes).enumerate() {
+            let target = queues.srq.clone().map_or(ReceiveTarget::Own(resources.qp.clone()), ReceiveTarget::Shared);
+            let memory = resources.exposed.part(buffers.offset, resources.exposed.length() - buffers.offset);
+            lane.chain =
+                Some(ReceiveChain::new(target, &memory, buffers.slots, buffers.capacity, self.list, index as u64));
+            lane.unposted = buffers.exactly.unwrap_or(u64::MAX);
+            lane.replenish(self.list)?;
+            self.posted += u64::from(self.depth - lane.free_slots);
+        }
+        Ok(())
+    }
+
+    /// Takes and replaces what has arrived, up to one filling of the queues. Returns whether anything had.
+    #[inline(always)]
+    pub(super) fn reap(&mut self, queues: &Queues) -> Result<bool, Fault> {
+        let (before, enough, capacity) = (self.received, self.posted, self.batch.capacity());
+        for cq in &queues.recv_cqs {
+            loop {
+                let completions = call("ibv_poll_cq", cq.poll(&mut self.batch))?;
+                for completion in completions {
+                    let lane = &mut self.lanes[succeeded(completion)? as usize];
+                    lane.free_slots += 1;
+                    self.posted += lane.replenish(self.list)?;
+                    self.received_on_second_port +=
+                        u64::from(self.second_port_qps.binary_search(&completion.qp_number()).is_ok());
+                }
+                self.received += completions.len() as u64;
+                if completions.len() < capacity || self.received >= enough {
+                    break;
+                }
+            }
+        }
+        Ok(self.received > before)
+    }
+
+    /// For a ping-pong: takes one arrival, and leaves replacing it until the answer is on its way.
+    #[inline(always)]
+    pub(super) fn take_one(&mut self, queues: &Queues, one: &mut Completions) -> Result<bool, Fault> {
+        let Some(completion) = call("ibv_poll_cq", queues.recv_cqs[0].poll(one))?.first() else { return Ok(false) };
+        succeeded(completion)?;
+        self.lanes[0].free_slots += 1;
+        if self.lanes[0].free_slots == self.depth {
+            self.replace_taken()?;
+        }
+        Ok(true)
+    }
+
+    #[inline(always)]
+    pub(super) fn replace_taken(&mut self) -> Result<(), Fault> {
+        self.lanes[0].replenish(self.list).map(drop)
+    }
+}
+
+impl ReceiveLane {
+    /// Posts whole lists while they fit, and returns how many requests that was.
+    #[inline(always)]
+    fn replenish(&mut self, list: u32) -> Result<u64, Fault> {
+        let mut posted = 0;
+        while let Some(chain) = &mut self.chain {
+            let length = self.unposted.min(list.into()) as u32;
+            if length == 0 || length > self.free_slots {
+                break;
+            }
+            call("ibv_post_recv", chain.post(length))?;
+            self.free_slots -= length;
+            self.unposted -= u64::from(length);
+            posted += u64::from(length);
+        }
+        Ok(posted)
+    }
+}

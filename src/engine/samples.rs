@@ -1,0 +1,155 @@
+//! Latency statistics over every sample, in constant memory.
+
+use hdrhistogram::Histogram;
+
+use crate::measurement::Latency;
+
+/// About an hour of cycles. A longer sample still counts exactly everywhere but in the percentiles.
+const LONGEST_TICKS: u64 = 1 << 44;
+const SIGNIFICANT_DIGITS: u8 = 3;
+
+pub struct Samples {
+    histogram: Histogram<u64>,
+    min: u64,
+    max: u64,
+    sum: u64,
+    sum_of_squares: u128,
+    /// Every sample in order, if the user asked to see them.
+    listing: Option<Vec<u64>>,
+}
+
+/// How to turn ticks into what is reported.
+#[derive(Clone, Copy)]
+pub struct Scale {
+    pub ticks_per_second: f64,
+    /// A ping-pong reports half of each round trip.
+    pub halve: bool,
+}
+
+impl Samples {
+    /// With `listing`, room for that many samples is made now, and more as it is needed.
+    pub fn new(listing: Option<usize>) -> Self {
+        let histogram =
+            Histogram::new_with_bounds(1, LONGEST_TICKS, SIGNIFICANT_DIGITS).expect("the bounds are constants");
+        let mut samples =
+            Self { histogram, min: 0, max: 0, sum: 0, sum_of_squares: 0, listing: listing.map(|room| vec![1; room]) };
+        // This also touches every page, so that the timed loop takes no fault.
+        samples.clear();
+        samples
+    }
+
+    pub fn clear(&mut self) {
+        self.histogram.reset();
+        (self.min, self.max, self.sum, self.sum_of_squares) = (u64::MAX, 0, 0, 0);
+        self.listing.iter_mut().for_each(Vec::clear);
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.histogram.is_empty()
+    }
+
+    /// Whether two more samples might make the listing allocate.
+    #[inline(always)]
+    pub fn needs_room(&self) -> bool {
+        self.listing.as_ref().is_some_and(|listing| listing.capacity() - listing.len() < 2)
+    }
+
+    #[cold]
+    pub fn make_room(&mut self) {
+        if let Some(listing) = &mut self.listing {
+            let length = listing.len();
+            listing.resize(length + length / 2 + 4096, 1);
+            listing.truncate(length);
+        }
+    }
+
+    #[inline(always)]
+    pub fn record(&mut self, ticks: u64) {
+        self.histogram.saturating_record(ticks);
+        self.min = self.min.min(ticks);
+        self.max = self.max.max(ticks);
+        self.sum += ticks;
+        self.sum_of_squares += u128::from(ticks) * u128::from(ticks);
+        if let Some(listing) = &mut self.listing {
+            listing.push(ticks);
+        }
+    }
+
+    /// The statistics, unless there is no sample, and the listing in microseconds.
+    pub fn finish(self, window_ticks: u64, scale: Scale) -> (Option<Latency>, Vec<f64>) {
+        let count = self.histogram.len();
+        if count == 0 {
+            return (None, Vec::new());
+        }
+        let ticks_per_microsecond = scale.ticks_per_second / 1e6;
+        let microseconds = |ticks: f64| ticks / ticks_per_microsecond / if scale.halve { 2.0 } else { 1.0 };
+        let quantile = |quantile: f64| {
+            let ticks = self.histogram.median_equivalent(self.histogram.value_at_quantile(quantile));
+            microseconds(ticks.clamp(self.min, self.max) as f64)
+        };
+        // Squares about the whole part of the mean, in integers, so that nothing cancels in floating point.
+        let (whole_mean, remainder) = (u128::from(self.sum / count), self.sum % count);
+        let squares = self.sum_of_squares - whole_mean * (u128::from(self.sum) + u128::from(remainder));
+        let variance = squares as f64 / count as f64 - (remainder as f64 / count as f64).powi(2);
+        let latency = Latency {
+            samples: count,
+            window_seconds: window_ticks.max(1) as f64 / scale.ticks_per_second,
+            min: microseconds(self.min as f64),
+            max: microseconds(self.max as f64),
+            median: quantile(0.5),
+            mean: microseconds(self.sum as f64 / count as f64),
+            stdev: microseconds(variance.max(0.0).sqrt()),
+            p99: quantile(0.99),
+            p99_9: quantile(0.999),
+        };
+        let listing = self.listing.unwrap_or_default().into_iter().map(|ticks| microseconds(ticks as f64));
+        (Some(latency), listing.collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const MICROSECOND_TICKS: Scale = Scale { ticks_per_second: 1e6, halve: false };
+
+    fn summarise(ticks: &[u64], scale: Scale) -> Latency {
+        let mut samples = Samples::new(None);
+        ticks.iter().for_each(|&ticks| samples.record(ticks));
+        samples.finish(1, scale).0.unwrap()
+    }
+
+    proptest! {
+        #[test]
+        fn statistics_match_a_sorted_list(mut ticks in prop::collection::vec(1..10_000_000u64, 1..1500)) {
+            let latency = summarise(&ticks, MICROSECOND_TICKS);
+            ticks.sort_unstable();
+            let count = ticks.len() as f64;
+            let mean = ticks.iter().sum::<u64>() as f64 / count;
+            let stdev = (ticks.iter().map(|&value| (value as f64 - mean).powi(2)).sum::<f64>() / count).sqrt();
+            prop_assert_eq!((latency.min, latency.max, latency.mean), (ticks[0] as f64, ticks[ticks.len() - 1] as f64, mean));
+            prop_assert!((latency.stdev - stdev).abs() <= 1e-6 * mean);
+            for (reported, quantile) in [(latency.median, 0.5), (latency.p99, 0.99), (latency.p99_9, 0.999)] {
+                let exact = ticks[(quantile * count).ceil() as usize - 1] as f64;
+                prop_assert!((reported - exact).abs() <= 1e-3 * exact);
+            }
+        }
+    }
+
+    #[test]
+    fn the_slowest_samples_and_a_fractional_deviation_are_kept() {
+        let latency = summarise(&[2, 2, 2, 4], Scale { halve: true, ..MICROSECOND_TICKS });
+        assert_eq!((latency.samples, latency.max, latency.mean), (4, 2.0, 1.25));
+        assert!((latency.stdev - 0.1875f64.sqrt()).abs() < 1e-12);
+    }
+
+    #[test]
+    fn a_hundred_hours_of_cycles_overflow_nothing() {
+        let hour = 3600 * 4_000_000_000;
+        let latency = summarise(&[hour; 100], MICROSECOND_TICKS);
+        assert_eq!((latency.mean, latency.stdev), (hour as f64, 0.0));
+    }
+}

@@ -1,0 +1,180 @@
+//! Keeps the send queues full, visiting only those that a completion has made room in.
+
+use std::collections::VecDeque;
+
+use super::credits::{Batching, Credits};
+use super::pacer::Pacer;
+use super::queues::{Queues, succeeded};
+use super::{Fault, call};
+use crate::verbs::{Completions, SendChain};
+
+struct SendLane {
+    chain: SendChain,
+    credits: Credits,
+    completed: u64,
+    is_ready: bool,
+}
+
+pub struct Sender<'a> {
+    queues: &'a Queues,
+    lanes: Vec<SendLane>,
+    /// Lanes that may have room, each at most once.
+    ready: VecDeque<u32>,
+    batching: Batching,
+    /// Whether each list moves on to new slots. Otherwise every list reuses those of the first.
+    lists_move: bool,
+    batch: Completions,
+    total: u64,
+    pub posted: u64,
+    pub completed: u64,
+}
+
+/// A completion's identifier: the lane, and how many requests it covers.
+#[inline(always)]
+fn identifier(lane: u32, covered: u32) -> u64 {
+    (u64::from(covered) << 32) | u64::from(lane)
+}
+
+impl<'a> Sender<'a> {
+    /// `messages` is the count for each lane; `None` goes on until `wind_down`.
+    pub fn new(
+        queues: &'a Queues,
+        chains: Vec<SendChain>,
+        batching: Batching,
+        lists_move: bool,
+        messages: Option<u64>,
+    ) -> Self {
+        let credits = Credits::new(messages.unwrap_or(u64::MAX), batching);
+        let lanes: Vec<_> =
+            chains.into_iter().map(|chain| SendLane { chain, credits, completed: 0, is_ready: true }).collect();
+        Self {
+            queues,
+            ready: (0..lanes.len() as u32).collect(),
+            total: messages.map_or(u64::MAX, |count| count * lanes.len() as u64),
+            lanes,
+            batching,
+            lists_move,
+            batch: Completions::new(queues.poll_batch),
+            posted: 0,
+            completed: 0,
+        }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+
+    #[inline(always)]
+    pub fn is_finished(&self) -> bool {
+        self.completed == self.total
+    }
+
+    /// Posts all that fits.
+    #[inline(always)]
+    pub fn post(&mut self) -> Result<(), Fault> {
+        while let Some(index) = self.ready.pop_front() {
+            let lane = &mut self.lanes[index as usize];
+            lane.is_ready = false;
+            self.posted += match self.batching.list {
+                1 => lane.fill::<true>(index, self.batching, true, u32::MAX)?,
+                _ => lane.fill::<false>(index, self.batching, self.lists_move, u32::MAX)?,
+            };
+        }
+        Ok(())
+    }
+
+    /// Posts all that is due, one list to each lane in turn. Returns whether the pacer held any back.
+    pub fn post_paced(&mut self, pacer: &mut Pacer, now: u64) -> Result<bool, Fault> {
+        while let Some(&index) = self.ready.front() {
+            let lane = &mut self.lanes[index as usize];
+            let length = lane.credits.next_list(self.batching);
+            if !pacer.admit(length, now) {
+                return Ok(true);
+            }
+            self.posted += match self.batching.list {
+                1 => lane.fill::<true>(index, self.batching, true, 1)?,
+                _ => lane.fill::<false>(index, self.batching, self.lists_move, 1)?,
+            };
+            self.ready.pop_front();
+            lane.is_ready = length > 0;
+            self.ready.extend(lane.is_ready.then_some(index));
+        }
+        Ok(false)
+    }
+
+    /// Takes every completion that is waiting. Returns whether there was one.
+    #[inline(always)]
+    pub fn reap(&mut self) -> Result<bool, Fault> {
+        let (capacity, mut reaped) = (self.batch.capacity(), 0);
+        for cq in &self.queues.send_cqs {
+            loop {
+                let completions = call("ibv_poll_cq", cq.poll(&mut self.batch))?;
+                for completion in completions {
+                    let id = succeeded(completion)?;
+                    let (index, covered) = (id as u32, (id >> 32) as u32);
+                    let lane = &mut self.lanes[index as usize];
+                    lane.credits.complete(covered);
+                    lane.completed += u64::from(covered);
+                    reaped += u64::from(covered);
+                    if !lane.is_ready {
+                        lane.is_ready = true;
+                        self.ready.push_back(index);
+                    }
+                }
+                if completions.len() < capacity {
+                    break;
+                }
+            }
+        }
+        self.completed += reaped;
+        Ok(reaped > 0)
+    }
+
+    /// Posts only what is needed for everything in flight to complete.
+    pub fn wind_down(&mut self) {
+        self.total = self.posted + self.lanes.iter_mut().map(|lane| lane.credits.wind_down()).sum::<u64>();
+    }
+
+    pub fn completed_on_second_port(&self) -> u64 {
+        self.lanes[self.queues.second_port_from..].iter().map(|lane| lane.completed).sum()
+    }
+}
+
+impl SendLane {
+    /// Rings at most `doorbells` times, and returns the messages posted.
+    #[inline(always)]
+    fn fill<const SINGLE: bool>(
+        &mut self,
+        index: u32,
+        batching: Batching,
+        moves: bool,
+        doorbells: u32,
+    ) -> Result<u64, Fault> {
+        // Local copies and a constant list length let the compiler keep all of this in registers.
+        let batching = if SINGLE { Batching { list: 1, ..batching } } else { batching };
+        let (mut credits, mut posted) = (self.credits, 0);
+        for _ in 0..doorbells {
+            let length = match credits.next_list(batching) {
+                0 => break,
+                _ if SINGLE => 1,
+                length => length,
+            };
+            if moves {
+                self.chain.take_next_slots(length);
+            }
+            let result = if SINGLE {
+                let mut id = None;
+                credits.post(length, batching, |_, covered| id = Some(identifier(index, covered)));
+                self.chain.post_single(id)
+            } else {
+                credits
+                    .post(length, batching, |request, covered| self.chain.signal(request, identifier(index, covered)));
+                self.chain.post_list(length)
+            };
+            call("ibv_post_send", result)?;
+            posted += u64::from(length);
+        }
+        self.credits = credits;
+        Ok(posted)
+    }
+}

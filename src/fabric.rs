@@ -1,0 +1,139 @@
+//! Ports, GIDs and queue pair addresses as plain data, for the layers that never touch a device.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv6Addr};
+
+use serde::{Deserialize, Serialize};
+
+pub const MTUS: [u32; 5] = [256, 512, 1024, 2048, 4096];
+
+/// The `ibv_mtu` code of an MTU in [`MTUS`].
+pub fn mtu_code(bytes: u32) -> u32 {
+    bytes.ilog2() - 7
+}
+
+pub fn mtu_from_code(code: u32) -> Option<u32> {
+    MTUS.get((code as usize).checked_sub(1)?).copied()
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LinkLayer {
+    InfiniBand,
+    Ethernet,
+}
+
+impl fmt::Display for LinkLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::InfiniBand => "IB",
+            Self::Ethernet => "Ethernet",
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gid(pub [u8; 16]);
+
+impl Gid {
+    pub fn address(self) -> IpAddr {
+        Ipv6Addr::from(self.0).to_canonical()
+    }
+
+    pub fn is_ipv4(self) -> bool {
+        self.address().is_ipv4()
+    }
+
+    pub fn is_link_local(self) -> bool {
+        match self.address() {
+            IpAddr::V4(address) => address.is_link_local(),
+            IpAddr::V6(address) => address.is_unicast_link_local(),
+        }
+    }
+
+    pub fn common_prefix_bits(self, other: Self) -> u32 {
+        (u128::from_be_bytes(self.0) ^ u128::from_be_bytes(other.0)).leading_zeros()
+    }
+}
+
+impl fmt::Display for Gid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.address().fmt(f)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GidKind {
+    InfiniBand,
+    RoceV1,
+    RoceV2,
+}
+
+impl fmt::Display for GidKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::InfiniBand => "InfiniBand",
+            Self::RoceV1 => "RoCE v1",
+            Self::RoceV2 => "RoCE v2",
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GidEntry {
+    pub index: u8,
+    pub gid: Gid,
+    pub kind: GidKind,
+}
+
+impl fmt::Display for GidEntry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let family = match self.kind {
+            GidKind::InfiniBand => "",
+            _ if self.gid.is_ipv4() => ", IPv4",
+            _ => ", IPv6",
+        };
+        write!(f, "-x {} ({}{family}, {})", self.index, self.gid, self.kind)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PortState {
+    Active,
+    /// The link is up, but no subnet manager has configured it.
+    Unconfigured,
+    Down,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Port {
+    pub number: u8,
+    pub state: PortState,
+    pub link_layer: LinkLayer,
+    pub lid: u16,
+    pub mtu: u32,
+    pub max_message_bytes: u64,
+    pub grh_required: bool,
+    pub gids: Vec<GidEntry>,
+    /// Set when `-x` or rdma_cm has left no choice.
+    pub fixed_gid_index: Option<u8>,
+}
+
+/// What the peer needs to reach one queue pair and its buffer.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QpAddress {
+    pub lid: u16,
+    pub gid: Option<Gid>,
+    pub qpn: u32,
+    pub psn: u32,
+    pub outstanding_reads: u8,
+    pub rkey: u32,
+    pub address: u64,
+}
+
+#[cfg(test)]
+pub fn gid(address: &str) -> Gid {
+    Gid(match address.parse().expect("an IP address") {
+        IpAddr::V4(address) => address.to_ipv6_mapped().octets(),
+        IpAddr::V6(address) => address.octets(),
+    })
+}

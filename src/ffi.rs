@@ -1,0 +1,78 @@
+//! What ibverbs-sys lacks: librdmacm, and the shims in `ffi/`.
+#![allow(unsafe_code)]
+
+use std::ffi::{c_char, c_int, c_void};
+
+use ibverbs_sys::{ibv_comp_channel, ibv_context, ibv_cq, ibv_pd, ibv_qp, ibv_qp_attr, ibv_td};
+use libc::{sockaddr, sockaddr_storage};
+
+#[repr(C)]
+#[derive(Default)]
+pub struct PortAttributes {
+    pub state: u32,
+    pub active_mtu: u32,
+    pub max_msg_sz: u32,
+    pub gid_tbl_len: u32,
+    pub lid: u16,
+    pub pkey_tbl_len: u16,
+    pub link_layer: u8,
+    pub grh_required: u8,
+}
+
+#[repr(C)]
+pub struct CmChannel([u8; 0]);
+
+#[repr(C)]
+pub struct CmId([u8; 0]);
+
+#[repr(C)]
+pub struct CmEvent {
+    pub id: *mut CmId,
+    pub kind: i32,
+    pub status: i32,
+    pub private_data: [u8; 16],
+}
+
+unsafe extern "C" {
+    pub fn rdmaperf_query_port(context: *mut ibv_context, number: u8, port: *mut PortAttributes) -> c_int;
+    pub fn rdmaperf_alloc_lock_free_pd(pd: *mut ibv_pd, td: *mut *mut ibv_td) -> *mut ibv_pd;
+    pub fn rdmaperf_dealloc_td(td: *mut ibv_td) -> c_int;
+    pub fn rdmaperf_create_single_threaded_cq(
+        context: *mut ibv_context,
+        entries: u32,
+        channel: *mut ibv_comp_channel,
+        vector: u32,
+    ) -> *mut ibv_cq;
+    pub fn rdmaperf_pace_qp(qp: *mut ibv_qp, kbps: u32, burst_bytes: u32) -> c_int;
+
+    pub fn rdmaperf_cm_channel_fd(channel: *mut CmChannel) -> c_int;
+    pub fn rdmaperf_cm_create_id(channel: *mut CmChannel, id: *mut *mut CmId) -> c_int;
+    pub fn rdmaperf_cm_next_event(channel: *mut CmChannel, event: *mut CmEvent) -> c_int;
+    pub fn rdmaperf_cm_join(
+        id: *mut CmId,
+        accept: c_int,
+        qp_num: u32,
+        rd_atomic: u8,
+        private_data: *const [u8; 16],
+    ) -> c_int;
+    pub fn rdmaperf_cm_set_tos(id: *mut CmId, tos: u8) -> c_int;
+    pub fn rdmaperf_cm_device_name(id: *mut CmId) -> *const c_char;
+    pub fn rdmaperf_cm_address(id: *mut CmId, peer: c_int, address: *mut sockaddr_storage);
+
+    pub fn rdma_create_event_channel() -> *mut CmChannel;
+    pub fn rdma_destroy_event_channel(channel: *mut CmChannel);
+    pub fn rdma_destroy_id(id: *mut CmId) -> c_int;
+    pub fn rdma_migrate_id(id: *mut CmId, channel: *mut CmChannel) -> c_int;
+    pub fn rdma_bind_addr(id: *mut CmId, address: *const sockaddr) -> c_int;
+    pub fn rdma_listen(id: *mut CmId, backlog: c_int) -> c_int;
+    pub fn rdma_resolve_addr(
+        id: *mut CmId,
+        source: *const sockaddr,
+        destination: *const sockaddr,
+        timeout_ms: c_int,
+    ) -> c_int;
+    pub fn rdma_resolve_route(id: *mut CmId, timeout_ms: c_int) -> c_int;
+    pub fn rdma_init_qp_attr(id: *mut CmId, attr: *mut ibv_qp_attr, mask: *mut c_int) -> c_int;
+    pub fn rdma_establish(id: *mut CmId) -> c_int;
+    pub fn rdma_reject(id: *mut CmId, private_data: *const c_void, length: u8) -> c_int;
+}

@@ -1,0 +1,51 @@
+//! The machine around the device: clock, CPUs, counters, limits and signals.
+
+pub mod affinity;
+pub mod clock;
+pub mod counters;
+pub mod cpu_time;
+pub mod signals;
+
+use std::fs;
+use std::path::Path;
+
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use nix::unistd::{SysconfVar, gethostname, sysconf};
+
+pub fn name() -> String {
+    gethostname().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub fn command_line() -> Vec<String> {
+    std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect()
+}
+
+pub fn page_size() -> u64 {
+    sysconf(SysconfVar::PAGE_SIZE).ok().flatten().map_or(4096, |bytes| bytes as u64)
+}
+
+/// `None` if unlimited.
+pub fn memlock_limit() -> Option<u64> {
+    getrlimit(Resource::RLIMIT_MEMLOCK).ok().map(|(soft, _)| soft).filter(|&soft| soft != RLIM_INFINITY)
+}
+
+/// A size from `/proc/meminfo`, in bytes.
+pub fn memory_info(field: &str) -> Option<u64> {
+    let table = fs::read_to_string("/proc/meminfo").ok()?;
+    let value = table.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
+    Some(value.trim().strip_suffix("kB")?.trim().parse::<u64>().ok()? * 1024)
+}
+
+/// Soft-RoCE and soft iWARP name the network interface that they run on. Hardware has no such file.
+pub fn is_software_device(sysfs_path: &Path) -> bool {
+    sysfs_path.join("parent").exists()
+}
+
+/// `None` if the firmware does not say, or the device is not on a bus.
+pub fn numa_node_of(sysfs_path: &Path) -> Option<usize> {
+    read_number(&sysfs_path.join("device/numa_node")).map(|node| node as usize)
+}
+
+fn read_number(path: &Path) -> Option<u64> {
+    fs::read_to_string(path).ok()?.trim().parse().ok()
+}

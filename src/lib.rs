@@ -1,0 +1,52 @@
+//! RDMA bandwidth and latency benchmarks, and a replacement for perftest.
+//!
+//! The product is the `rdmaperf` command, and the library's one function runs it.
+//! `docs/architecture.md` describes the layers.
+
+mod analysis;
+mod cli;
+mod control;
+mod engine;
+mod error;
+mod fabric;
+mod ffi;
+mod host;
+mod measurement;
+mod memory;
+mod plan;
+mod report;
+mod runner;
+mod text;
+mod units;
+mod verbs;
+mod workflows;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use cli::Command;
+use error::{Result, failure};
+use workflows::{Exit, benchmark, console, links, serve};
+
+const VERSION: &str = concat!("rdmaperf ", env!("CARGO_PKG_VERSION"));
+
+/// Runs a command line, whose first word is the program's name. It takes over SIGINT and SIGTERM.
+pub fn run(arguments: Vec<OsString>) -> ExitCode {
+    host::clock::Clock::get();
+    let exit = execute(&arguments).unwrap_or_else(|error| {
+        console::complain(&error);
+        Exit::from(&error)
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn execute(arguments: &[OsString]) -> Result<Exit> {
+    let command = cli::parse(arguments)?;
+    host::signals::install().map_err(|error| failure!("could not handle signals: {error}."))?;
+    match command {
+        Command::Show(text) => console::print(&text).map(|_| Exit::Done),
+        Command::Benchmark(benchmark) => benchmark::run(&benchmark),
+        Command::Serve(settings) => serve::run(&settings),
+        Command::Links { folder, force } => links::run(&folder, force),
+    }
+}

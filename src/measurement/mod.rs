@@ -1,0 +1,132 @@
+//! Results as plain data: what one end measured, the row that both ends' figures make, and the set-up.
+
+mod row;
+mod setup;
+
+use serde::{Deserialize, Serialize};
+
+pub use row::{Direction, Row};
+pub use setup::{Binding, Endpoint, Settings, Setup};
+
+/// Messages that went one way.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Traffic {
+    /// Completed inside the window.
+    pub messages: u64,
+    pub window_seconds: f64,
+    pub peak_messages_per_second: f64,
+    /// The part of `messages` that took the second port.
+    pub second_port_messages: u64,
+}
+
+impl Traffic {
+    pub fn messages_per_second(&self) -> f64 {
+        self.messages as f64 / self.window_seconds
+    }
+
+    fn is_plausible(&self) -> bool {
+        self.window_seconds >= 1e-10
+            && self.window_seconds.is_finite()
+            && self.peak_messages_per_second.is_finite()
+            && self.second_port_messages <= self.messages
+    }
+}
+
+/// Times are in microseconds, and already halved for a ping-pong.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Latency {
+    pub samples: u64,
+    pub window_seconds: f64,
+    pub min: f64,
+    pub max: f64,
+    pub median: f64,
+    pub mean: f64,
+    pub stdev: f64,
+    pub p99: f64,
+    pub p99_9: f64,
+}
+
+impl Latency {
+    /// In the order of the table's columns.
+    pub fn times(&self) -> [f64; 7] {
+        [self.min, self.max, self.median, self.mean, self.stdev, self.p99, self.p99_9]
+    }
+
+    fn is_plausible(&self) -> bool {
+        let mut figures = self.times().into_iter().chain([self.window_seconds]);
+        self.window_seconds >= 1e-10 && figures.all(|figure| figure.is_finite() && figure >= 0.0)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CounterDelta {
+    pub name: String,
+    /// `None` when the counter was unreadable, reset or stuck at its maximum.
+    pub delta: Option<u64>,
+}
+
+impl CounterDelta {
+    /// The data counters count in units of four bytes.
+    pub fn bytes(&self) -> Option<u64> {
+        let counts_data = matches!(self.name.as_str(), "counters/port_xmit_data" | "counters/port_rcv_data");
+        self.delta.filter(|_| counts_data)?.checked_mul(4)
+    }
+}
+
+/// The outcome of comparing what arrived with what was sent.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DataCheck {
+    pub checked_messages: u64,
+    pub bad_messages: u64,
+    pub first_mismatch: Option<Mismatch>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mismatch {
+    pub queue_pair: u32,
+    pub message: u64,
+    pub offset: u64,
+    pub expected: u8,
+    pub found: u8,
+}
+
+impl DataCheck {
+    pub fn add(&mut self, later: &Self) {
+        self.checked_messages = self.checked_messages.saturating_add(later.checked_messages);
+        self.bad_messages = self.bad_messages.saturating_add(later.bad_messages);
+        self.first_mismatch = self.first_mismatch.or(later.first_mismatch);
+    }
+}
+
+/// What the host saw beside the traffic, over the measured window.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct HostActivity {
+    pub counters: Vec<CounterDelta>,
+    pub cpu_percent: Option<f64>,
+}
+
+/// Everything that one end learned in one round.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct EndReport {
+    pub size: u64,
+    pub sent: Option<Traffic>,
+    pub received: Option<Traffic>,
+    /// Totals include the margins. Their difference across the ends is the loss.
+    pub sent_total: Option<u64>,
+    pub received_total: Option<u64>,
+    pub latency: Option<Latency>,
+    /// Pings that got no answer and were sent again.
+    pub unanswered: u64,
+    pub activity: HostActivity,
+    pub check: Option<DataCheck>,
+    pub cut_short: bool,
+}
+
+impl EndReport {
+    /// Whether a peer's figures can be printed without an `inf` or a `NaN`.
+    pub fn is_plausible(&self) -> bool {
+        self.sent.iter().chain(&self.received).all(Traffic::is_plausible)
+            && self.latency.iter().all(Latency::is_plausible)
+            && self.activity.cpu_percent.is_none_or(f64::is_finite)
+    }
+}

@@ -1,0 +1,130 @@
+//! The block of settings and addresses above the table, in perftest's layout.
+
+use super::table::RULE;
+use super::{Style, on_off};
+use crate::fabric::QpAddress;
+use crate::measurement::Setup;
+use crate::plan::{Operation, Plan, Verb};
+use crate::text::printable;
+
+pub const WAITING_BANNER: &str = "\n************************************\n* Waiting for client to connect... *\n************************************\n";
+
+pub(super) fn title(plan: &Plan) -> String {
+    let operation = match plan.operation() {
+        Operation::Write => "RDMA_Write".to_owned(),
+        Operation::WriteWithImmediate => "RDMA_Write_imm".to_owned(),
+        Operation::Read => "RDMA_Read".to_owned(),
+        Operation::Send => "Send".to_owned(),
+        Operation::SendWithImmediate => "Send_imm".to_owned(),
+        Operation::Atomic(kind) => format!("Atomic {kind}"),
+    };
+    let direction = if plan.bidirectional { "Bidirectional " } else { "" };
+    let list = if plan.post_list > 1 { "Post List " } else { "" };
+    format!("{operation} {direction}{list}{} Test", if plan.tool.is_latency() { "Latency" } else { "BW" })
+}
+
+/// One setting: its label in the header, its key in `--out_json` if it is there, and its value.
+pub(super) struct Line {
+    pub label: &'static str,
+    pub key: Option<&'static str>,
+    pub value: Value,
+}
+
+pub(super) enum Value {
+    Number(u64),
+    Bytes(u64),
+    Text(String),
+}
+
+/// The settings that have a line each, down to the GID and the inline size.
+pub(super) fn settings(setup: &Setup) -> Vec<Line> {
+    let Setup { plan, role, settings, local, .. } = setup;
+    let number = |value: u32| Value::Number(value.into());
+    let gid_index = |port: usize| number(settings.gids.get(port).map_or(0, |entry| entry.index.into()));
+    let is_bandwidth = !plan.tool.is_latency();
+    let lines = [
+        (plan.drives(*role), "TX depth        ", Some("TX_depth"), number(settings.tx_depth)),
+        (plan.post_list > 1, "Post List       ", Some("Post_List"), number(settings.post_list)),
+        (settings.recv_post_list > 1, "Recv Post List  ", Some("Recv_Post_List"), number(settings.recv_post_list)),
+        (
+            plan.uses_receives() && plan.drives(role.other()),
+            "RX depth        ",
+            Some("RX_depth"),
+            number(settings.rx_depth),
+        ),
+        (is_bandwidth, "CQ Moderation   ", Some("CQ_Moderation"), number(settings.cq_moderation)),
+        (is_bandwidth, "CQE Poll Batch  ", None, number(settings.poll_batch)),
+        (true, "Mtu             ", Some("Mtu"), Value::Bytes(settings.mtu.into())),
+        (true, "Link type       ", Some("Link_type"), Value::Text(local.ports[0].link_layer.to_string())),
+        (!settings.gids.is_empty(), "GID index       ", Some("GID_index"), gid_index(0)),
+        (settings.gids.len() > 1, "GID index2      ", Some("GID_index2"), gid_index(1)),
+        (!plan.tool.fetches(), "Max inline data ", Some("Max_inline_data"), Value::Bytes(settings.inline_bytes.into())),
+        (plan.tool.fetches(), "Outstand reads  ", Some("Outstand_reads"), number(settings.outstanding_reads.into())),
+        (true, "rdma_cm QPs\t ", Some("rdma_cm_QPs"), Value::Text(on_off(plan.rdma_cm).to_owned())),
+    ];
+    lines.into_iter().filter(|line| line.0).map(|(_, label, key, value)| Line { label, key, value }).collect()
+}
+
+pub(super) fn exchange_method(setup: &Setup) -> &'static str {
+    if setup.control_over_rdma_cm { "rdma_cm" } else { "Ethernet" }
+}
+
+pub fn render(setup: &Setup, style: &Style) -> String {
+    let Setup { plan, settings: values, binding, .. } = setup;
+    let device = printable(&setup.local.device);
+    let mut lines = vec![RULE.to_owned(), format!("{:20}{}", "", title(plan))];
+    if plan.tuning.events {
+        lines.push(format!(" Test with events. Using {device}_comp{}", values.completion_vector));
+    }
+    lines.extend([
+        format!(" Dual-port       : {}\t\tDevice         : {device}", on_off(plan.dual_port)),
+        format!(" Number of qps   : {}\t\tTransport type : IB", plan.queue_pairs()),
+        format!(
+            " Connection type : {}\t\tUsing SRQ      : {}",
+            plan.transport,
+            on_off(plan.tuning.shared_receive_queue)
+        ),
+        format!(
+            " PCIe relax order: {}\t\tLock-free      : {}",
+            on_off(values.relaxed_ordering),
+            on_off(values.lock_free)
+        ),
+        " ibv_wr* API     : OFF\t\tUsing Enhanced Reorder      : OFF".to_owned(),
+    ]);
+    lines.extend(settings(setup).into_iter().map(|Line { label, value, .. }| match value {
+        Value::Number(number) => format!(" {label}: {number}"),
+        Value::Bytes(bytes) => format!(" {label}: {bytes}[B]"),
+        Value::Text(text) => format!(" {label}: {text}"),
+    }));
+    let type_of_service = plan.tuning.traffic_class.filter(|_| plan.rdma_cm).map(|tos| format!(" \tTOS    : {tos}"));
+    lines.push(format!(" Data ex. method : {}{}", exchange_method(setup), type_of_service.unwrap_or_default()));
+    let plain_node = binding.node.filter(|_| style.as_perftest).map(|node| node.to_string());
+    lines.push(format!(" NUMA node       : {}", plain_node.as_ref().unwrap_or(&binding.summary)));
+    lines.push(RULE.to_owned());
+    for (side, addresses) in [("local", &setup.local_queue_pairs), ("remote", &setup.remote_queue_pairs)] {
+        lines.extend(addresses.iter().map(|address| describe_address(side, address, plan)));
+    }
+    lines.join("\n") + "\n"
+}
+
+/// As C's `%#0*x` prints it, which gives zero no prefix.
+fn hex(value: impl Into<u64>, width: usize) -> String {
+    match value.into() {
+        0 => "0".repeat(width),
+        value => format!("{value:#0width$x}"),
+    }
+}
+
+fn describe_address(side: &str, qp: &QpAddress, plan: &Plan) -> String {
+    let mut text = format!(" {side} address: LID {} QPN {} PSN {}", hex(qp.lid, 4), hex(qp.qpn, 6), hex(qp.psn, 6));
+    if plan.tool.verb == Verb::Read {
+        text += &format!(" OUT {}", hex(qp.outstanding_reads, 4));
+    }
+    if matches!(plan.operation(), Operation::Read | Operation::Write) {
+        text += &format!(" RKey {} VAddr {}", hex(qp.rkey, 8), hex(qp.address, 16));
+    }
+    if let Some(gid) = qp.gid {
+        text += &format!("\n GID: {}", gid.0.map(|byte| format!("{byte:02}")).join(":"));
+    }
+    text
+}

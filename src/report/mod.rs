@@ -1,0 +1,53 @@
+//! Renderers over plain results. Each returns text; none touches a device or a peer.
+
+pub mod file;
+pub mod header;
+pub mod json;
+pub mod perftest_json;
+pub mod plan;
+pub mod table;
+
+use crate::units::BandwidthUnit;
+
+/// How the table looks.
+#[derive(Debug, Clone, Copy)]
+pub struct Style {
+    /// Started under one of perftest's names, so its output is what scripts expect.
+    pub as_perftest: bool,
+    pub unit: BandwidthUnit,
+    /// Print this one figure for each row, and nothing else.
+    pub only: Option<Figure>,
+    pub list_sorted: bool,
+    pub list_unsorted: bool,
+    /// Show latencies in cycles of a counter with this rate.
+    pub cycles_per_microsecond: Option<f64>,
+    pub cpu_util: bool,
+    pub both_directions: bool,
+    pub per_port: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Figure {
+    Bandwidth,
+    MessageRate,
+    Latency,
+}
+
+impl Style {
+    fn time(&self, microseconds: f64) -> f64 {
+        microseconds * self.cycles_per_microsecond.unwrap_or(1.0)
+    }
+
+    fn time_unit(&self) -> &'static str {
+        if self.cycles_per_microsecond.is_some() { "cycles" } else { "usec" }
+    }
+
+    /// Two decimals would show a slow link's gigabits as zero.
+    fn needs_six_decimals(&self, average: f64) -> bool {
+        self.unit == BandwidthUnit::GigabitsPerSecond && average < 0.1
+    }
+}
+
+fn on_off(on: bool) -> &'static str {
+    if on { "ON" } else { "OFF" }
+}

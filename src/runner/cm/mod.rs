@@ -1,0 +1,255 @@
+//! rdma_cm: as the carrier of the control exchange (`-z`, `-R`), and as the finder of the queue pairs' paths (`-R`).
+
+mod carrier;
+mod rendezvous;
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::{Duration, Instant};
+
+pub use rendezvous::Rendezvous;
+
+use crate::control::{Carrier, READ_TICK};
+use crate::error::{Error, Result, fail, failure};
+use crate::fabric::LinkLayer;
+use crate::host::signals;
+use crate::plan::Placement;
+use crate::text::comma_separated;
+use crate::verbs::cm::{Event, EventChannel, Identifier, PrivateData};
+use crate::verbs::{Device, Path};
+use carrier::Unconnected;
+
+/// Both ends put this in their private data. perftest sends none.
+const MARKER: &PrivateData = b"rdmaperf control";
+const PATIENCE: Duration = Duration::from_secs(8);
+/// The connection manager's reason for a port that nobody listens on.
+const NO_LISTENER: i32 = 8;
+
+/// Where the control connection runs, and so where the queue pairs must.
+#[derive(Debug, Clone)]
+pub struct CmRoute {
+    pub local: SocketAddr,
+    pub peer: SocketAddr,
+    device: String,
+    port: u8,
+    gid_index: Option<u8>,
+}
+
+impl CmRoute {
+    fn of(id: &Identifier, path: &Path) -> io::Result<Self> {
+        let known = id.local_address().zip(id.peer_address()).zip(id.device_name());
+        let ((local, peer), device) = known.ok_or(io::ErrorKind::NotConnected)?;
+        Ok(Self {
+            local,
+            peer,
+            device,
+            port: path.route.port,
+            gid_index: path.route.global.map(|global| global.sgid_index),
+        })
+    }
+
+    /// With `binding`, the queue pairs must take this route. Without, it only stands in for options not given.
+    pub fn place(&self, placement: &Placement, binding: bool) -> Result<Placement> {
+        let elsewhere = placement.device.as_ref().is_some_and(|device| *device != self.device)
+            || placement.port.is_some_and(|port| port != self.port);
+        if elsewhere && binding {
+            fail!(
+                "rdma_cm put the connection at {} on port {} of {}, not on the port that -d and -i name.\nUse an address of that port: {}.",
+                self.local.ip(),
+                self.port,
+                self.device,
+                describe_addresses()
+            );
+        }
+        let mut placed = placement.clone();
+        if !elsewhere {
+            (placed.device, placed.port) = (Some(self.device.clone()), Some(self.port));
+        }
+        if binding {
+            (placed.gid_index, placed.ipv6_gid) = (self.gid_index, false);
+        }
+        Ok(placed)
+    }
+}
+
+/// The IP addresses in the GID tables of RoCE ports, with device and GID index.
+fn roce_addresses() -> Vec<(String, u8, IpAddr)> {
+    let devices = Device::names().into_iter().filter_map(|name| Device::open(&name).ok());
+    let entries_of = |device: std::sync::Arc<Device>| {
+        let ports = (1..=device.capabilities().ports).filter_map(|number| device.port(number).ok());
+        let entries = ports.filter(|port| port.link_layer == LinkLayer::Ethernet).flat_map(|port| port.gids);
+        entries
+            .filter(|entry| !entry.gid.is_link_local())
+            .map(|entry| (device.name().to_owned(), entry.index, entry.gid.address()))
+            .collect::<Vec<_>>()
+    };
+    devices.flat_map(entries_of).collect()
+}
+
+fn describe_addresses() -> String {
+    let mut addresses: Vec<_> =
+        roce_addresses().into_iter().map(|(device, _, address)| format!("{address} ({device})")).collect();
+    addresses.dedup();
+    match addresses.is_empty() {
+        true => "this host has no RoCE address; on InfiniBand, use those of the IPoIB interfaces".to_owned(),
+        false => format!("this host has {}", comma_separated(addresses)),
+    }
+}
+
+fn no_device_for(address: IpAddr, error: &io::Error) -> Error {
+    failure!(
+        "no RDMA device leads to {address}: {error}.\nrdma_cm needs the address of an RDMA interface, not a management or loopback one: {}.",
+        describe_addresses()
+    )
+}
+
+fn new_identifier() -> Result<Identifier> {
+    let identifier = EventChannel::new().and_then(|channel| Identifier::new(&channel));
+    identifier.map_err(|error| failure!("could not use rdma_cm: {error}. Run `modprobe rdma_ucm`, and in a container pass in /dev/infiniband/rdma_cm."))
+}
+
+fn broken(error: io::Error) -> Error {
+    failure!(
+        "rdma_cm could not connect: {error}.\nCheck that both ends are running, and that RDMA packets pass: try the same test over TCP, without -R and -z."
+    )
+}
+
+/// The next event on the identifier's channel. `check` runs while waiting, and may end the wait.
+fn next_event(id: &Identifier, patience: Duration, mut check: impl FnMut() -> Result<()>) -> Result<Event> {
+    let began = Instant::now();
+    while began.elapsed() < patience {
+        if let Some(event) = id.channel().next(READ_TICK).map_err(broken)? {
+            return Ok(event);
+        }
+        signals::check()?;
+        check()?;
+    }
+    Err(broken(io::ErrorKind::TimedOut.into()))
+}
+
+fn unexpected(event: Event) -> Error {
+    broken(match event {
+        Event::Trouble(error) => error,
+        Event::Rejected { reason } => io::Error::other(format!("the peer rejected the connection (reason {reason})")),
+        Event::Disconnected => io::Error::other("the peer disconnected"),
+        _ => io::Error::other("an event came out of order"),
+    })
+}
+
+fn resolve(id: &Identifier, source: Option<SocketAddr>, server: SocketAddr, type_of_service: Option<u8>) -> Result<()> {
+    id.resolve_address(source, server).map_err(|error| no_device_for(server.ip(), &error))?;
+    match next_event(id, PATIENCE, || Ok(()))? {
+        Event::AddressResolved => {}
+        Event::Trouble(error) => return Err(no_device_for(server.ip(), &error)),
+        other => return Err(unexpected(other)),
+    }
+    type_of_service
+        .map_or(Ok(()), |tos| id.set_type_of_service(tos))
+        .and_then(|()| id.resolve_route())
+        .map_err(broken)?;
+    match next_event(id, PATIENCE, || Ok(()))? {
+        Event::RouteResolved => Ok(()),
+        other => Err(unexpected(other)),
+    }
+}
+
+/// `None` if nobody listens there yet.
+pub fn connect(
+    server: SocketAddr,
+    source: Option<IpAddr>,
+    placement: &Placement,
+    type_of_service: Option<u8>,
+) -> Result<Option<(Carrier, CmRoute)>> {
+    // The routing table would choose the device otherwise, whatever -d says.
+    let source = source.or_else(|| {
+        let suits = |(device, _, address): &(String, u8, IpAddr)| {
+            Some(device) == placement.device.as_ref() && address.is_ipv4() == server.is_ipv4()
+        };
+        let candidates = roce_addresses().into_iter().filter(suits).rev();
+        candidates.max_by_key(|&(_, index, _)| Some(index) == placement.gid_index).map(|(_, _, address)| address)
+    });
+    let id = new_identifier()?;
+    resolve(&id, source.map(|address| SocketAddr::new(address, 0)), server, type_of_service)?;
+    let queues = Unconnected::new(&id)?;
+    id.connect(queues.qp_number(), 0, MARKER).map_err(broken)?;
+    match next_event(&id, PATIENCE, || Ok(()))? {
+        Event::Response { private_data } if private_data == *MARKER => {}
+        Event::Response { .. } => fail!(
+            "the server at {server} is not rdmaperf. Over rdma_cm both ends must be; with a stock perftest, leave out -R and -z on both."
+        ),
+        Event::Rejected { reason: NO_LISTENER } => return Ok(None),
+        other => return Err(unexpected(other)),
+    }
+    let finish = || {
+        let path = id.path()?;
+        let (route, connected) = (CmRoute::of(&id, &path)?, queues.connect(&path)?);
+        id.establish()?;
+        Ok((route, connected))
+    };
+    let (route, connected) = finish().map_err(broken)?;
+    Ok(Some((connected.into_carrier(id), route)))
+}
+
+pub struct CmListener(Identifier);
+
+impl CmListener {
+    /// Without an address, listens on all of them.
+    pub fn bind(address: Option<IpAddr>, port: u16) -> Result<Self> {
+        let listen = |address: IpAddr| {
+            let id = new_identifier()?;
+            match id.listen(SocketAddr::new(address, port)) {
+                Ok(()) => Ok(Self(id)),
+                Err(error) if error.kind() == io::ErrorKind::AddrInUse => fail!(
+                    "rdma_cm port {port} is in use. Find its owner with `rdma resource show cm_id`, or give both ends another port with -p."
+                ),
+                Err(error) => Err(no_device_for(address, &error)),
+            }
+        };
+        match address {
+            Some(address) => listen(address),
+            None => listen(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| listen(Ipv4Addr::UNSPECIFIED.into())),
+        }
+    }
+
+    /// Listens on a free port of the device that `placement` names, or of the first one.
+    pub fn bind_for_loopback(placement: &Placement) -> Result<(Self, SocketAddr)> {
+        let suits = |(device, _, address): &(String, u8, IpAddr)| {
+            placement.device.as_ref().is_none_or(|wanted| wanted == device)
+                && !(placement.ipv6_gid && address.is_ipv4())
+        };
+        let Some((_, _, address)) = roce_addresses().into_iter().find(suits) else {
+            fail!(
+                "--loopback over rdma_cm needs a RoCE address on the far device: {}. Start a server and a client instead.",
+                describe_addresses()
+            );
+        };
+        let listener = Self::bind(Some(address), 0)?;
+        let address = listener.0.local_address().ok_or_else(|| broken(io::ErrorKind::NotConnected.into()))?;
+        Ok((listener, address))
+    }
+
+    /// The outer error ends the listening; the inner one concerns one caller. `check` may end the wait.
+    pub fn next_client(&self, mut check: impl FnMut() -> Result<()>) -> Result<Result<(Carrier, CmRoute)>> {
+        loop {
+            match next_event(&self.0, Duration::MAX, &mut check)? {
+                Event::Request { id, private_data } if private_data == *MARKER => return Ok(accept(id)),
+                Event::Request { id, .. } => {
+                    id.reject();
+                    return Ok(Err(Error::peer(
+                        "a client that is not rdmaperf called over rdma_cm. There both ends must be; with a stock perftest, leave out -R and -z on both.",
+                    )));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn accept(mut id: Identifier) -> Result<(Carrier, CmRoute)> {
+    id.move_to_own_channel().map_err(broken)?;
+    let (queues, path) = (Unconnected::new(&id)?, id.path().map_err(broken)?);
+    let (route, qp_number) = (CmRoute::of(&id, &path).map_err(broken)?, queues.qp_number());
+    let connected = queues.connect(&path).map_err(broken)?;
+    id.accept(qp_number, 0, MARKER).map_err(broken)?;
+    Ok((connected.into_carrier(id), route))
+}

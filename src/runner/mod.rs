@@ -1,0 +1,111 @@
+//! One test between two ends: connect, run, collect. It is written once, for both roles and both dialects.
+
+mod cm;
+mod layout;
+mod paths;
+mod ports;
+mod probe;
+mod resources;
+mod round;
+mod sampler;
+mod series;
+mod settings;
+mod supervisor;
+mod validation;
+mod watchdog;
+
+use std::time::Instant;
+
+pub use cm::{CmListener, CmRoute, connect as connect_over_rdma_cm};
+pub use ports::LocalPorts;
+
+use crate::control::Dialect;
+use crate::error::Result;
+use crate::host::{self, affinity};
+use crate::measurement::{Row, Setup};
+use crate::plan::{Limits, Placement, Plan, Role};
+use layout::Layout;
+use paths::Paths;
+use resources::Resources;
+
+/// Hears of a run as it goes.
+pub trait Observer {
+    fn started(&mut self, setup: &Setup);
+    fn measured(&mut self, row: Row);
+}
+
+/// One end's part in a test that both ends have agreed on.
+pub struct Job<'a> {
+    pub plan: &'a Plan,
+    pub role: Role,
+    pub placement: &'a Placement,
+    pub ports: &'a LocalPorts,
+    /// Set if the control exchange runs over rdma_cm.
+    pub cm_route: Option<&'a CmRoute>,
+    /// What a server lets this client ask for.
+    pub limits: Option<Limits>,
+    pub other_runs: u32,
+}
+
+/// Runs on the calling thread, which it binds. On failure the peer is told why before the queue pairs go.
+pub fn run(job: &Job, dialect: &mut dyn Dialect, observer: &mut dyn Observer) -> Result<()> {
+    let mut resources = None;
+    let outcome = connect_and_run(job, dialect, observer, &mut resources);
+    if let Err(error) = &outcome {
+        dialect.abort(error);
+    }
+    outcome
+}
+
+fn connect_and_run(
+    job: &Job,
+    dialect: &mut dyn Dialect,
+    observer: &mut dyn Observer,
+    kept: &mut Option<Resources>,
+) -> Result<()> {
+    let &Job { plan, role, placement, ports, .. } = job;
+    let deadline = job.limits.and_then(|limits| Instant::now().checked_add(limits.duration));
+    let rendezvous = cm::Rendezvous::open(job)?;
+    let mut local = ports.describe(placement, job.other_runs);
+    local.rdma_cm_port = rendezvous.as_ref().and_then(cm::Rendezvous::port);
+    let remote = dialect.introduce(&local)?;
+
+    let paths = Paths::choose(job, &local, &remote, dialect.is_native())?;
+    let sizes = plan.message_sizes(paths.mtu);
+    let mut settings = settings::resolve(job, &paths, &remote, &sizes)?;
+    let layout = Layout::new(plan, role, &sizes, local.page_size.max(remote.page_size));
+    if let Some(limits) = job.limits {
+        limits.admit(plan, sizes.len(), layout.total_bytes().saturating_add(resources::queue_bytes(job, &settings)))?;
+    }
+    let (binding, spare_cpus) = affinity::bind(&placement.affinity, host::numa_node_of(ports.device.sysfs_path()))?;
+    let pending = resources::allocate(job, &layout, &mut settings)?;
+
+    let local_queue_pairs = pending.addresses(job, &paths, &settings);
+    let remote_queue_pairs = dialect.exchange_queue_pairs(&local_queue_pairs)?;
+    settings.outstanding_reads = settings.outstanding_reads.min(remote_queue_pairs[0].outstanding_reads.max(1));
+    let addresses = [local_queue_pairs.as_slice(), &remote_queue_pairs];
+    let resources = kept.insert(match rendezvous {
+        Some(rendezvous) => pending.connect(job, &paths, addresses, &mut rendezvous.meet(&remote, dialect))?,
+        None => pending.connect(job, &paths, addresses, &mut resources::Direct)?,
+    });
+    dialect.connected()?;
+
+    let setup = Setup {
+        plan: plan.clone(),
+        role,
+        native_dialect: dialect.is_native(),
+        control_over_rdma_cm: job.cm_route.is_some(),
+        local,
+        remote,
+        settings,
+        binding,
+        local_queue_pairs,
+        remote_queue_pairs,
+    };
+    observer.started(&setup);
+    let mut session = round::Session::new(job, &setup, &layout, resources, &paths, spare_cpus, deadline);
+    series::run(&mut session, &sizes, dialect, observer)?;
+    dialect.close()?;
+    series::pause(placement.wait_before_destroy);
+    Ok(())
+}

@@ -1,0 +1,196 @@
+//! Finds the device and the ports that this end runs on, and explains why there are none.
+
+use std::io::ErrorKind;
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::analysis::gid;
+use crate::error::{Error, Result, fail, failure};
+use crate::fabric::{LinkLayer, Port, PortState};
+use crate::host::{self, counters::Catalogue};
+use crate::measurement::Endpoint;
+use crate::plan::Placement;
+use crate::text::comma_separated;
+use crate::verbs::Device;
+
+pub struct LocalPorts {
+    pub(super) device: Arc<Device>,
+    /// Two with `-O`.
+    pub(super) ports: Vec<Port>,
+    pub(super) catalogues: Vec<Catalogue>,
+    /// The `-W` list, in full names.
+    counters: Vec<String>,
+}
+
+impl LocalPorts {
+    pub fn open(placement: &Placement, dual_port: bool) -> Result<Self> {
+        let (device, first) = find_port(placement)?;
+        let (name, capabilities) = (device.name(), device.capabilities());
+        if capabilities.iwarp {
+            fail!("{name} is an iWARP device, and rdmaperf runs on InfiniBand and RoCE. Choose another with -d.");
+        }
+        let mut numbers = vec![first];
+        if dual_port {
+            let second = (1..=capabilities.ports).find(|&number| number != first);
+            numbers.push(second.ok_or_else(|| {
+                failure!("-O needs a device with two ports, and {name} has one. Run one test on each device instead.")
+            })?);
+        }
+        let ports = numbers.iter().map(|&number| usable_port(&device, number, placement)).collect::<Result<_>>()?;
+        let catalogues: Vec<_> = numbers.iter().map(|&number| Catalogue::of(device.sysfs_path(), number)).collect();
+        let counters =
+            placement.counters.iter().map(|typed| catalogues[0].resolve(typed, name)).collect::<Result<_>>()?;
+        Ok(Self { device, ports, catalogues, counters })
+    }
+
+    /// Fails, with advice, on a host that has no RDMA device at all.
+    pub fn require_any_device() -> Result<Vec<String>> {
+        let names = Device::names();
+        let in_kernel = Path::new("/sys/class/infiniband").read_dir().is_ok_and(|mut devices| devices.next().is_some());
+        match names.is_empty() {
+            false => Ok(names),
+            true if in_kernel => fail!(
+                "no RDMA device can be used, though the kernel lists one.\n\
+                 Install its provider (ibverbs-providers, or libibverbs on RHEL), run `modprobe ib_uverbs`, and in a container pass in /dev/infiniband."
+            ),
+            true => fail!(
+                "no RDMA device was found.\n\
+                 Load the NIC's driver (such as mlx5_ib), or make a Soft-RoCE device on an Ethernet interface:\n  \
+                 sudo modprobe rdma_rxe && sudo rdma link add rxe0 type rxe netdev eth0"
+            ),
+        }
+    }
+
+    pub fn device_name(&self) -> &str {
+        self.device.name()
+    }
+
+    pub(super) fn describe(&self, placement: &Placement, other_runs: u32) -> Endpoint {
+        Endpoint {
+            version: crate::VERSION.to_owned(),
+            host: host::name(),
+            command_line: host::command_line(),
+            device: self.device.name().to_owned(),
+            memory: placement.memory.name().to_owned(),
+            software_device: host::is_software_device(self.device.sysfs_path()),
+            page_size: host::page_size() as u32,
+            ports: self.ports.clone(),
+            wants_ipv6_gid: placement.ipv6_gid,
+            counters: self.counters.clone(),
+            rdma_cm_port: None,
+            other_runs,
+        }
+    }
+
+    /// Fails if a port has stopped being active.
+    pub(super) fn check_still_up(&self) -> Result<()> {
+        let is_up = |port: &&Port| self.device.port_state(port.number).is_ok_and(|state| state == PortState::Active);
+        match self.ports.iter().find(|port| !is_up(port)) {
+            Some(port) => fail!(
+                "port {} of {} went down during the run. Check the cable, the switch port and dmesg.",
+                port.number,
+                self.device.name()
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
+pub(super) fn open_device(name: &str) -> Result<Arc<Device>> {
+    Device::open(name).map_err(|error| match error.kind() {
+        ErrorKind::PermissionDenied => {
+            failure!("could not open {name}: {error}. Give this user, or this container, access to /dev/infiniband.")
+        }
+        _ => {
+            failure!("could not open {name}: {error}. Check that /dev/infiniband holds its uverbs file, and see dmesg.")
+        }
+    })
+}
+
+/// The port that was asked for, or the first active one.
+fn find_port(placement: &Placement) -> Result<(Arc<Device>, u8)> {
+    let mut names = LocalPorts::require_any_device()?;
+    if let Some(wanted) = &placement.device {
+        if !names.contains(wanted) {
+            fail!("there is no RDMA device '{wanted}'. Choose one of: {}.", comma_separated(names));
+        }
+        names = vec![wanted.clone()];
+    }
+    let mut obstacles = Vec::new();
+    for name in &names {
+        let device = match open_device(name) {
+            Ok(device) => device,
+            Err(error) => {
+                obstacles.push(error.to_string());
+                continue;
+            }
+        };
+        let count = device.capabilities().ports;
+        for number in placement.port.map_or(1..=count, |number| number..=number) {
+            match check_active(&device, number) {
+                Ok(()) => return Ok((device, number)),
+                Err(error) => obstacles.push(error.to_string()),
+            }
+        }
+    }
+    match obstacles.as_slice() {
+        [only] => Err(Error::failed(only)),
+        _ => fail!("no RDMA port is active:\n  {}", obstacles.join("\n  ")),
+    }
+}
+
+fn check_active(device: &Device, number: u8) -> Result<()> {
+    let (name, count) = (device.name(), device.capabilities().ports);
+    if number > count {
+        fail!("{name} has no port {number}. Give -i a number from 1 to {count}.");
+    }
+    match device.port_state(number) {
+        Ok(PortState::Active) => Ok(()),
+        Ok(PortState::Down) => fail!(
+            "port {number} of {name} is down. Check its cable and switch port, and on RoCE bring its network interface up with `ip link set`."
+        ),
+        Ok(PortState::Unconfigured) => fail!(
+            "port {number} of {name} has a link, but no subnet manager has configured it. Start opensm on one node, or the switch's manager."
+        ),
+        Err(error) => fail!("could not query port {number} of {name}: {error}. See dmesg."),
+    }
+}
+
+fn usable_port(device: &Device, number: u8, placement: &Placement) -> Result<Port> {
+    check_active(device, number)?;
+    let name = device.name();
+    let unreadable = |error| failure!("could not query port {number} of {name}: {error}. See dmesg.");
+    let mut port = device.port(number).map_err(unreadable)?;
+    if let Some(forced) = placement.link_layer.filter(|&forced| forced != port.link_layer) {
+        fail!(
+            "--force-link is {forced}, but port {number} of {name} is {}. Choose another port, or leave the option out.",
+            port.link_layer
+        );
+    }
+    if placement.dlid.is_some() && port.link_layer == LinkLayer::Ethernet {
+        fail!("--dlid is for InfiniBand, and port {number} of {name} is Ethernet. Leave it out.");
+    }
+    if let Some(mtu) = placement.mtu {
+        if mtu > port.mtu {
+            let remedy = match port.link_layer {
+                LinkLayer::Ethernet => format!("raise its network interface's MTU to {} or more", mtu + 104),
+                LinkLayer::InfiniBand => "raise the MTU in the subnet manager".to_owned(),
+            };
+            fail!("-m is {mtu}, but port {number} of {name} runs at MTU {}. Lower -m, or {remedy}.", port.mtu);
+        }
+        port.mtu = mtu;
+    }
+    if placement.pkey_index != 0 {
+        let indexes = device.pkey_indexes(number).map_err(unreadable)?;
+        if !indexes.contains(&placement.pkey_index) {
+            fail!(
+                "--pkey_index {} is empty on port {number} of {name}. Choose from: {}.",
+                placement.pkey_index,
+                comma_separated(indexes)
+            );
+        }
+    }
+    port.fixed_gid_index = placement.gid_index;
+    gid::check_usable(&port, placement.ipv6_gid, name)?;
+    Ok(port)
+}

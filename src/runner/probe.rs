@@ -1,0 +1,182 @@
+//! A spare reliable connection that tells a slow path from a dead one, and a dead one from one that drops large packets.
+//!
+//! It is made only when a run goes quiet, so a healthy run has no extra queue pair and no extra packet.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Job;
+use super::paths::Paths;
+use crate::error::{Error, Result, failure};
+use crate::fabric::QpAddress;
+use crate::memory::Buffer;
+use crate::plan::{MemoryKind, Operation, Transport};
+use crate::verbs::{
+    Access, CompletionQueue, Completions, MemoryRegion, PendingQueuePair, ProtectionDomain, QueuePair, QueuePairConfig,
+    Reliability, RemoteBuffer, SendChain, SendShape, Slots, Span,
+};
+
+const BUFFER_BYTES: u64 = 4096;
+const PATIENCE: Duration = Duration::from_secs(5);
+/// About a quarter of a second between tries.
+const RELIABILITY: Reliability = Reliability { timeout: 16, retry_cnt: 7, max_rd_atomic: 1, max_dest_rd_atomic: 1 };
+
+pub enum Verdict {
+    Pending,
+    Passable,
+    Blocked(Error),
+    /// The probe itself could not be set up or posted.
+    Unknown,
+}
+
+enum Connection {
+    Offered(PendingQueuePair),
+    Made(Arc<QueuePair>, RemoteBuffer),
+    Broken,
+}
+
+struct Parts {
+    connection: Connection,
+    cq: Arc<CompletionQueue>,
+    memory: Span,
+    address: QpAddress,
+}
+
+struct Trial {
+    began: Instant,
+    packet_bytes: u64,
+    /// Of a small write, a full write and a full read.
+    passed: usize,
+    posted: bool,
+}
+
+pub struct Probe<'a> {
+    job: &'a Job<'a>,
+    paths: &'a Paths,
+    parts: Option<Parts>,
+    trial: Option<Trial>,
+}
+
+impl<'a> Probe<'a> {
+    pub fn new(job: &'a Job<'a>, paths: &'a Paths) -> Self {
+        Self { job, paths, parts: None, trial: None }
+    }
+
+    /// Creates this end of the connection. Returns its address the first time, for the peer.
+    fn offer(&mut self) -> Option<QpAddress> {
+        if self.parts.is_some() {
+            return None;
+        }
+        self.parts = self.create().ok();
+        Some(self.parts.as_ref()?.address)
+    }
+
+    fn create(&self) -> io::Result<Parts> {
+        let domain = ProtectionDomain::new(&self.job.ports.device)?;
+        let access = Access { remote_write: true, remote_read: true, ..Default::default() };
+        let buffer = Buffer::allocate(&MemoryKind::Host, BUFFER_BYTES).map_err(io::Error::other)?;
+        let memory = MemoryRegion::register(&domain, buffer, 0, BUFFER_BYTES, access)?;
+        let cq = CompletionQueue::new(&domain, 8, None, 0)?;
+        let config = QueuePairConfig {
+            transport: Transport::Rc,
+            send_cq: cq.clone(),
+            recv_cq: cq.clone(),
+            srq: None,
+            max_send_wr: 4,
+            max_recv_wr: 1,
+            max_inline_data: 0,
+            access,
+        };
+        let qp = PendingQueuePair::new(&domain, config)?;
+        let address = QpAddress {
+            rkey: memory.rkey(),
+            address: memory.address(),
+            ..self.paths.address(self.job, 0, qp.number())
+        };
+        Ok(Parts { connection: Connection::Offered(qp), cq, memory, address })
+    }
+
+    /// Connects to the peer's probe. Returns this end's address if the peer does not have it yet.
+    pub fn meet(&mut self, theirs: &QpAddress) -> Option<QpAddress> {
+        let answer = self.offer();
+        let parts = self.parts.as_mut()?;
+        parts.connection = match std::mem::replace(&mut parts.connection, Connection::Broken) {
+            Connection::Offered(qp) => {
+                let connected = qp.connect(&self.paths.between(self.job, 0, &parts.address, theirs), RELIABILITY);
+                connected.map_or(Connection::Broken, |qp| {
+                    Connection::Made(qp, RemoteBuffer { address: theirs.address, rkey: theirs.rkey })
+                })
+            }
+            settled => settled,
+        };
+        answer
+    }
+
+    /// Tries packets as large as those of a `size`-byte message. Returns an address to send to the peer, if it needs one.
+    pub fn start(&mut self, size: u64) -> Option<QpAddress> {
+        let packet_bytes = size.min(self.paths.mtu.into());
+        // An unfinished trial goes on, or its completion would be taken for this one's.
+        let (passed, posted) = self.trial.as_ref().map_or((0, false), |trial| (trial.passed, trial.posted));
+        self.trial = Some(Trial { began: Instant::now(), packet_bytes, passed, posted });
+        self.offer()
+    }
+
+    pub fn verdict(&mut self) -> Verdict {
+        let (Some(parts), Some(trial)) = (&self.parts, &mut self.trial) else { return Verdict::Unknown };
+        let is_overdue = trial.began.elapsed() > PATIENCE;
+        let (qp, remote) = match &parts.connection {
+            Connection::Made(qp, remote) => (qp, *remote),
+            Connection::Offered(_) if !is_overdue => return Verdict::Pending,
+            Connection::Offered(_) | Connection::Broken => return Verdict::Unknown,
+        };
+        let steps =
+            [(Operation::Write, 1), (Operation::Write, trial.packet_bytes), (Operation::Read, trial.packet_bytes)];
+        while let Some(&(operation, size)) = steps.get(trial.passed) {
+            if !std::mem::replace(&mut trial.posted, true) {
+                let shape = SendShape { operation, size, slots: Slots::ONE, list_length: 1 };
+                if SendChain::new(qp, &parts.memory, remote, shape)
+                    .and_then(|mut chain| chain.post_single(Some(0)))
+                    .is_err()
+                {
+                    return Verdict::Unknown;
+                }
+            }
+            match parts
+                .cq
+                .poll(&mut Completions::new(1))
+                .map(|completions| completions.first().map(|completion| completion.id()))
+            {
+                Ok(Some(Ok(_))) => (trial.passed, trial.posted) = (trial.passed + 1, false),
+                Ok(None) if !is_overdue => return Verdict::Pending,
+                Ok(Some(Err(status))) if !status.peer_never_answered() => return Verdict::Unknown,
+                Ok(_) => return Verdict::Blocked(blockage(trial, self.paths.mtu)),
+                Err(_) => return Verdict::Unknown,
+            }
+        }
+        self.trial = None;
+        Verdict::Passable
+    }
+}
+
+fn blockage(trial: &Trial, mtu: u32) -> Error {
+    match trial.passed {
+        0 => failure!(
+            "no RDMA packet arrives, not even a small one, though the control connection works.\n\
+             Check that the devices (-d) and GIDs (-x) are on one network, that nothing filters UDP port 4791, and the VLAN, traffic class and partition key."
+        ),
+        _ => failure!(
+            "small packets arrive and full-MTU ones do not: {}-byte payloads are dropped, on a path set to MTU {mtu}.\n\
+             A switch or interface on the way has a lower MTU. Raise it to {} or more, or run with a lower -m.",
+            trial.packet_bytes,
+            mtu + 104
+        ),
+    }
+}
+
+/// What to say when the path works, and so is not the cause.
+pub fn passable_but(problem: Error) -> Result<()> {
+    Err(problem.with_advice(
+        "A probe on a new queue pair got through, so the loss is heavy, or affects only some flows or sizes. Look at -W counters, and try another --flow_label.",
+    ))
+}

@@ -1,0 +1,89 @@
+//! Fits a plan to the device. A default adapts to a limit; a value that the user gave is refused.
+
+use super::Job;
+use super::paths::Paths;
+use crate::error::{Result, fail};
+use crate::measurement::{Endpoint, Settings};
+use crate::plan::{Operation, Plan, Transport, Verb};
+
+const USUAL_RX_DEPTH: u32 = 512;
+/// Spread over the queue pairs. UC and UD drop what finds no receive, so they need more.
+const UNRELIABLE_RX_DEPTH: u32 = 16_000;
+const USUAL_POLL_BATCH: u32 = 16;
+
+pub fn resolve(job: &Job, paths: &Paths, remote: &Endpoint, sizes: &[u64]) -> Result<Settings> {
+    let (plan, tuning) = (job.plan, &job.plan.tuning);
+    let (name, device) = (job.ports.device.name(), job.ports.device.capabilities());
+    let within = |option: &str, value: u64, limit: u64| {
+        if value > limit {
+            fail!("{option} is {value}, beyond the limit of {limit} on {name}. Lower it.");
+        }
+        Ok(())
+    };
+    let largest = sizes.iter().copied().max().unwrap_or(0);
+    let ports = job.ports.ports.iter().chain(&remote.ports);
+    within("the message size (-s)", largest, ports.map(|port| port.max_message_bytes).min().unwrap_or(0))?;
+    if plan.transport == Transport::Ud && largest > paths.mtu.into() {
+        fail!("-s is {largest}, but a UD message must fit the path's MTU of {}. Lower -s, or use -c RC.", paths.mtu);
+    }
+    if plan.tool.verb == Verb::Atomic && !device.atomics {
+        fail!("{name} has no atomic operations. Choose another device with -d, or another test.");
+    }
+    within("-q (--qp)", plan.queue_pairs().into(), device.max_qp.into())?;
+    let queue_limit = device.max_qp_wr.min(device.max_cqe);
+    if plan.posts(job.role) {
+        within("-t (--tx-depth)", plan.effective_tx_depth().into(), queue_limit.into())?;
+    }
+    if tuning.events {
+        within("--vector", job.placement.completion_vector.into(), device.completion_vectors.saturating_sub(1).into())?;
+    }
+    let outstanding_reads = tuning.outstanding_reads.unwrap_or(device.max_rd_atomic);
+    within("-o (--outs)", outstanding_reads.into(), device.max_rd_atomic.into())?;
+
+    let recv_post_list = tuning.recv_post_list.unwrap_or(1);
+    let rx_limit = if tuning.shared_receive_queue { device.max_srq_wr.min(device.max_cqe) } else { queue_limit };
+    let rx_depth = tuning.rx_depth.unwrap_or(usual_rx_depth(plan).min(rx_limit).max(recv_post_list));
+    if plan.receives(job.role) {
+        within("-r (--rx-depth)", rx_depth.into(), rx_limit.into())?;
+    }
+    Ok(Settings {
+        mtu: paths.mtu,
+        gids: paths.gids.iter().copied().flatten().collect(),
+        tx_depth: plan.effective_tx_depth(),
+        post_list: plan.effective_post_list(),
+        cq_moderation: plan.effective_cq_moderation(sizes[0]),
+        rx_depth,
+        recv_post_list,
+        poll_batch: tuning.poll_batch.unwrap_or(USUAL_POLL_BATCH),
+        inline_bytes: if plan.tool.fetches() { 0 } else { tuning.inline_bytes.unwrap_or(usual_inline_bytes(plan)) },
+        outstanding_reads,
+        relaxed_ordering: !tuning.strict_ordering && tolerates_reordering(plan),
+        lock_free: job.placement.lock_free,
+        completion_vector: job.placement.completion_vector,
+    })
+}
+
+fn usual_rx_depth(plan: &Plan) -> u32 {
+    let queues = if plan.tuning.shared_receive_queue { 1 } else { plan.queue_pairs() };
+    let depth = match plan.transport.is_reliable() || plan.tool.is_latency() {
+        true => USUAL_RX_DEPTH,
+        false => USUAL_RX_DEPTH.max(UNRELIABLE_RX_DEPTH / queues),
+    };
+    // A shared queue serves the iterations of every queue pair.
+    depth.min(plan.at_most_iterations(depth).saturating_mul(plan.queue_pairs() / queues))
+}
+
+fn usual_inline_bytes(plan: &Plan) -> u32 {
+    match (plan.tool.verb, plan.transport) {
+        _ if !plan.tool.is_latency() => 0,
+        (Verb::Write, _) => 220,
+        (_, Transport::Ud) => 188,
+        _ => 236,
+    }
+}
+
+/// A completion proves that a whole message has landed. Where the CPU looks at written memory without
+/// one, the bytes must land in order.
+fn tolerates_reordering(plan: &Plan) -> bool {
+    plan.operation() != Operation::Write || !(plan.tool.is_latency() || plan.validate_data)
+}

@@ -1,0 +1,251 @@
+//! The thread that accompanies a timed loop: it talks to the peer, samples counters, and stops a dead run.
+
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use super::Job;
+use super::sampler::Sampler;
+use super::watchdog::Watchdog;
+use crate::control::{Dialect, Notice};
+use crate::engine::{Fault, Phase, Pulse};
+use crate::error::{Error, Result, fail, failure};
+use crate::host::signals;
+use crate::plan::{Length, Round};
+
+const TICK: Duration = Duration::from_millis(100);
+/// While something is about to happen that the loop cannot announce without entering the kernel.
+const FINE_TICK: Duration = Duration::from_millis(1);
+/// A completion error is often the echo of the peer's own trouble, which it is about to report.
+const WAIT_FOR_EXPLANATION: Duration = Duration::from_millis(300);
+/// How long UC and UD stragglers are waited for, after a sender that said it was done and after one that cannot say.
+const STRAGGLERS: Duration = Duration::from_millis(750);
+const UNANNOUNCED_STRAGGLERS: Duration = Duration::from_secs(3);
+const WAIT_AFTER_STOP: Duration = Duration::from_secs(1);
+
+/// Set when the loop has returned: with its fault, if it had one.
+pub type Ending = OnceLock<Option<Fault>>;
+
+pub struct Supervisor<'a, 'b> {
+    pub job: &'a Job<'a>,
+    pub round: &'b Round,
+    pub dialect: &'b mut dyn Dialect,
+    pub pulse: &'b Pulse,
+    pub ending: &'b Ending,
+    /// Left out of rounds that have no window of their own.
+    pub sampler: Option<&'b mut Sampler>,
+    pub watchdog: Watchdog<'a, 'b>,
+    /// This end starts the traffic, and so decides when the window opens.
+    pub leads: bool,
+    pub deadline: Option<Instant>,
+}
+
+struct State {
+    began: Instant,
+    phase: Phase,
+    told_sent: bool,
+    told_done: bool,
+    peer_sent: bool,
+    peer_done: bool,
+    received: u64,
+    last_arrival: Instant,
+    stopped_at: Option<Instant>,
+    loop_ended_at: Option<Instant>,
+}
+
+impl Supervisor<'_, '_> {
+    /// Returns whether the round was cut short. The loop is halted whatever happens.
+    pub fn run(mut self) -> Result<bool> {
+        let outcome = self.supervise();
+        self.pulse.halt();
+        outcome
+    }
+
+    fn supervise(&mut self) -> Result<bool> {
+        let began = Instant::now();
+        let mut state = State {
+            began,
+            phase: Phase::BeforeWindow,
+            told_sent: false,
+            told_done: false,
+            peer_sent: !self.job.plan.drives(self.job.role.other()),
+            peer_done: false,
+            received: 0,
+            last_arrival: began,
+            stopped_at: None,
+            loop_ended_at: None,
+        };
+        loop {
+            // Read first, so that all that the loop published before it ended is seen below.
+            let ending = self.ending.get();
+            self.notice_interruption(&mut state)?;
+            self.relay(&mut state)?;
+            match ending {
+                _ if state.told_done => {}
+                Some(Some(fault)) if state.stopped_at.is_none() => self.explain(fault, &mut state)?,
+                Some(_) if state.peer_sent || state.stopped_at.is_some() => self.wrap_up(&mut state)?,
+                _ => self.watch(ending.is_none(), &mut state)?,
+            }
+            let gave_up_on_peer = state.stopped_at.is_some_and(|at| at.elapsed() > WAIT_AFTER_STOP);
+            if state.told_done && (state.peer_done || gave_up_on_peer) {
+                return Ok(state.stopped_at.is_some());
+            }
+            if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+                fail!(
+                    "the test has run for as long as the server allows. Shorten it, or raise the server's --max_duration."
+                );
+            }
+            match self.dialect.next_notice(self.next_tick(&state)) {
+                Ok(Some(notice)) => self.hear(notice, &mut state)?,
+                Ok(None) => {}
+                // One Ctrl-C may reach both ends, and what was measured is still wanted.
+                Err(_) if signals::interrupted() => return Ok(true),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    fn next_tick(&self, state: &State) -> Duration {
+        let next_edge = match (self.round.length, state.phase) {
+            _ if self.watchdog.is_probing() => return 10 * FINE_TICK,
+            (Length::Timed { margin, .. }, Phase::BeforeWindow) if self.leads => margin,
+            (Length::Timed { duration, margin }, Phase::InWindow) if self.leads => duration - margin,
+            _ => return TICK,
+        };
+        next_edge.saturating_sub(state.began.elapsed()).clamp(FINE_TICK, TICK)
+    }
+
+    fn notice_interruption(&mut self, state: &mut State) -> Result<()> {
+        if signals::interrupted() && state.stopped_at.is_none() && !state.told_done {
+            self.stop(state);
+            self.dialect.notify(Notice::Stop)?;
+        }
+        Ok(())
+    }
+
+    fn stop(&self, state: &mut State) {
+        self.pulse.halt();
+        state.stopped_at.get_or_insert_with(Instant::now);
+    }
+
+    /// Passes on what the loop has published.
+    fn relay(&mut self, state: &mut State) -> Result<()> {
+        let sent_total = self.pulse.sent_total();
+        for (phase, notice) in [(Phase::InWindow, Notice::WindowOpened), (Phase::AfterWindow, Notice::WindowClosed)] {
+            let is_timed = matches!(self.round.length, Length::Timed { .. });
+            if self.leads && is_timed && state.phase < phase && self.pulse.phase() >= phase {
+                state.phase = phase;
+                self.dialect.notify(notice)?;
+                self.sample(notice);
+            }
+        }
+        if sent_total.is_some() && !std::mem::replace(&mut state.told_sent, true) {
+            self.dialect.notify(Notice::Sent(sent_total))?;
+        }
+        Ok(())
+    }
+
+    fn sample(&mut self, edge: Notice) {
+        match &mut self.sampler {
+            Some(sampler) if edge == Notice::WindowOpened => sampler.open(),
+            Some(sampler) => sampler.close(false),
+            None => {}
+        }
+    }
+
+    fn hear(&mut self, notice: Notice, state: &mut State) -> Result<()> {
+        match notice {
+            Notice::WindowOpened | Notice::WindowClosed if self.leads => {}
+            Notice::WindowOpened | Notice::WindowClosed => self.sample(notice),
+            Notice::Sent(total) => {
+                (state.peer_sent, state.last_arrival) = (true, Instant::now());
+                total.into_iter().for_each(|total| self.pulse.expect(total));
+            }
+            Notice::TimeIsUp => {
+                state.peer_sent = true;
+                self.pulse.halt();
+            }
+            Notice::Stop => self.stop(state),
+            Notice::Probe(theirs) => {
+                if let Some(ours) = self.watchdog.probe.meet(&theirs) {
+                    self.dialect.notify(Notice::Probe(ours))?;
+                }
+            }
+            Notice::Done => state.peer_done = true,
+        }
+        Ok(())
+    }
+
+    /// Looks for signs that traffic which should be moving is not.
+    fn watch(&mut self, loop_is_running: bool, state: &mut State) -> Result<()> {
+        let (plan, native) = (self.job.plan, self.dialect.is_native());
+        let received = self.pulse.received();
+        if std::mem::replace(&mut state.received, received) != received {
+            state.last_arrival = Instant::now();
+        }
+        let is_sending = self.leads && !state.told_sent;
+        let is_lossy = !plan.transport.is_reliable();
+        let awaits_stragglers = loop_is_running && is_lossy && state.peer_sent && !is_sending;
+        if awaits_stragglers && state.last_arrival.elapsed() > if native { STRAGGLERS } else { UNANNOUNCED_STRAGGLERS }
+        {
+            self.pulse.halt();
+        }
+        // A UC or UD send completes whether or not it arrives, so only arrivals show that the path works.
+        let peer_sends_blind = is_lossy && !plan.tool.is_latency() && plan.drives(self.job.role.other());
+        self.watchdog.observe(if peer_sends_blind && native {
+            received
+        } else {
+            self.pulse.completed().wrapping_add(received)
+        });
+        if peer_sends_blind && native {
+            self.watchdog.patrol(self.dialect, false)
+        } else if is_sending || (loop_is_running && !native) {
+            self.watchdog.patrol(self.dialect, true)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn wrap_up(&mut self, state: &mut State) -> Result<()> {
+        let plan = self.job.plan;
+        if let Some(sampler) = &mut self.sampler {
+            sampler.close(true);
+        }
+        let saw_nothing =
+            !plan.transport.is_reliable() && plan.drives(self.job.role.other()) && self.pulse.received() == 0;
+        if saw_nothing && state.stopped_at.is_none() && !self.watchdog.examine(self.dialect)? {
+            return Ok(());
+        }
+        state.told_done = true;
+        self.dialect.notify(Notice::Done)
+    }
+
+    /// Returns the error once it is as well explained as it can be.
+    fn explain(&mut self, fault: &Fault, state: &mut State) -> Result<()> {
+        let waited = state.loop_ended_at.get_or_insert_with(Instant::now).elapsed();
+        match fault {
+            _ if waited < WAIT_FOR_EXPLANATION => Ok(()),
+            Fault::Completion { status, .. } if status.peer_never_answered() => {
+                match self.watchdog.examine(self.dialect) {
+                    Ok(false) => Ok(()),
+                    Ok(true) => self.watchdog.conclude(describe(fault)),
+                    Err(cause) => Err(cause.with_advice(format!(
+                        "The symptom: {}",
+                        describe(fault).to_string().lines().next().unwrap_or_default()
+                    ))),
+                }
+            }
+            _ => self.job.ports.check_still_up().and(Err(describe(fault))),
+        }
+    }
+}
+
+pub fn describe(fault: &Fault) -> Error {
+    match fault {
+        Fault::Completion { status, qp_number } => {
+            failure!("a work request on queue pair {qp_number:#x} ended with: {status}")
+        }
+        Fault::Call { verb, error } => failure!(
+            "{verb} was refused: {error}.\nThe device or its provider does not offer this combination of options, or was reset. See dmesg."
+        ),
+    }
+}

@@ -1,0 +1,134 @@
+//! `--data_validation`: traffic in batches, in which every message has its own slot and its own contents.
+//!
+//! Filling and checking happen between batches, so the timed loop and the operation stay as they are.
+
+use std::time::Instant;
+
+use super::layout::stride;
+use super::round::Session;
+use super::series::{self, Reports};
+use crate::control::{Dialect, NextBatch};
+use crate::error::Result;
+use crate::measurement::{DataCheck, EndReport, Mismatch, Traffic};
+use crate::memory::pattern::{Pattern, Scratch};
+use crate::plan::{Length, Purpose, Role, Round, Verb};
+
+/// Keeps a batch of small messages short, so that a timed run ends on time.
+const MOST_MESSAGES_PER_BATCH: u64 = 8192;
+
+struct Batch {
+    size: u64,
+    /// The number, within its queue pair, of the first message.
+    first: u64,
+    count: u64,
+}
+
+pub fn run(session: &mut Session, round: &Round, dialect: &mut dyn Dialect) -> Result<Reports> {
+    let fair_share =
+        (MOST_MESSAGES_PER_BATCH / session.queues.lanes.len() as u64).max(session.job.plan.effective_tx_depth().into());
+    let most = session.layout.batch_length(round.size).min(fair_share);
+    let (began, scratch) = (Instant::now(), &mut Scratch::default());
+    let mut total = EndReport { size: round.size, ..Default::default() };
+    let mut batch = Batch { size: round.size, first: 0, count: 0 };
+    let mut has_measured = false;
+    while !total.cut_short {
+        batch.first += batch.count;
+        let (proposal, left) = match round.length {
+            Length::Iterations(count) => (
+                if batch.first < count { NextBatch::Measured } else { NextBatch::None },
+                count.saturating_sub(batch.first),
+            ),
+            Length::Timed { duration, margin } => match began.elapsed() {
+                now if now < margin => (NextBatch::InMargin, most),
+                now if now < duration - margin || !has_measured => (NextBatch::Measured, most),
+                now => (if now < duration { NextBatch::InMargin } else { NextBatch::None }, most),
+            },
+        };
+        batch.count = most.min(left);
+        let ruling = dialect.next_batch(proposal)?;
+        match ruling {
+            NextBatch::Measured => session.sampler.open(),
+            _ => session.sampler.close(true),
+        }
+        if ruling == NextBatch::None || batch.count == 0 {
+            break;
+        }
+        fill(session, &batch, scratch);
+        let (report, _) = session
+            .run(&Round { length: Length::Iterations(batch.count), purpose: Purpose::Validate, ..*round }, dialect)?;
+        total.cut_short = report.cut_short;
+        if !report.cut_short {
+            check(session, &batch, scratch, &mut total.check);
+        }
+        if ruling == NextBatch::Measured {
+            has_measured = true;
+            total.sent = [total.sent, report.sent].into_iter().flatten().reduce(joined);
+        }
+    }
+    total.activity = session.sampler.take();
+    series::exchange(round, total, dialect)
+}
+
+fn joined(earlier: Traffic, later: Traffic) -> Traffic {
+    Traffic {
+        messages: earlier.messages + later.messages,
+        window_seconds: earlier.window_seconds + later.window_seconds,
+        peak_messages_per_second: earlier.peak_messages_per_second.max(later.peak_messages_per_second),
+        second_port_messages: earlier.second_port_messages + later.second_port_messages,
+    }
+}
+
+/// One message's place in this end's buffer.
+struct Slot {
+    queue_pair: u32,
+    message: u64,
+    offset: u64,
+    pattern: Pattern,
+}
+
+/// The slots that data leaves from, or those that it arrives in.
+fn slots<'a>(session: &'a Session, batch: &'a Batch, arriving: bool) -> impl Iterator<Item = Slot> + 'a {
+    let (plan, role) = (session.job.plan, session.job.role);
+    // A read brings data to the end that posts it; a write or a send takes it from there.
+    let posted_here = arriving == (plan.tool.verb == Verb::Read);
+    let poster = if posted_here { role } else { role.other() };
+    let lanes = session.queues.lanes.iter().zip(0..).filter(move |_| plan.drives(poster));
+    lanes.flat_map(move |(lane, queue_pair)| {
+        let start = if posted_here { &lane.local } else { &lane.exposed }.offset();
+        (0..batch.count).map(move |index| {
+            let message = batch.first + index;
+            let identity =
+                [session.shared_seed, u64::from(poster == Role::Client), batch.size, u64::from(queue_pair), message];
+            Slot { queue_pair, message, offset: start + index * stride(batch.size), pattern: Pattern::of(&identity) }
+        })
+    })
+}
+
+fn fill(session: &Session, batch: &Batch, scratch: &mut Scratch) {
+    let buffer = &session.queues.buffer;
+    for slot in slots(session, batch, false) {
+        slot.pattern.write(buffer, slot.offset, batch.size, scratch);
+    }
+    // Otherwise a very short message that never arrived could match by chance.
+    for slot in slots(session, batch, true) {
+        slot.pattern.other().write(buffer, slot.offset, batch.size.min(8), scratch);
+    }
+}
+
+fn check(session: &Session, batch: &Batch, scratch: &mut Scratch, total: &mut Option<DataCheck>) {
+    for Slot { queue_pair, message, offset, pattern } in slots(session, batch, true) {
+        let difference = pattern.first_difference(&session.queues.buffer, offset, batch.size, scratch);
+        let first_mismatch = difference.map(|at| Mismatch {
+            queue_pair,
+            message,
+            offset: at.offset,
+            expected: at.expected,
+            found: at.found,
+        });
+        total.get_or_insert_default().add(&DataCheck {
+            checked_messages: 1,
+            bad_messages: difference.is_some().into(),
+            first_mismatch,
+        });
+    }
+}

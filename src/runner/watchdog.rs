@@ -1,0 +1,117 @@
+//! Decides when a run that has gone quiet is dead, and why.
+
+use std::time::{Duration, Instant};
+
+use super::Job;
+use super::probe::{self, Probe, Verdict};
+use crate::control::{Dialect, Notice};
+use crate::error::{Error, Result, failure};
+use crate::plan::{Round, Verb};
+
+const PROBE_AFTER: Duration = Duration::from_secs(2);
+const LEAST_PATIENCE: Duration = Duration::from_secs(7);
+/// The slowest link that is still given time, when a probe can vouch for the path and when none can.
+const SLOWEST_PROBED_BYTES_PER_SECOND: f64 = 1e5;
+const SLOWEST_UNPROBED_BYTES_PER_SECOND: f64 = 1e6;
+
+pub struct Watchdog<'a, 'b> {
+    job: &'a Job<'a>,
+    pub probe: &'b mut Probe<'a>,
+    size: u64,
+    can_probe: bool,
+    /// How long nothing may complete before the run is given up, even on a path that works.
+    patience: Duration,
+    progress: u64,
+    last_progress: Instant,
+    last_probe: Instant,
+    probing: bool,
+    vouched: bool,
+}
+
+impl<'a, 'b> Watchdog<'a, 'b> {
+    pub fn new(job: &'a Job<'a>, round: &Round, probe: &'b mut Probe<'a>, can_probe: bool) -> Self {
+        let plan = job.plan;
+        let messages = if plan.tool.is_latency() {
+            2
+        } else {
+            u64::from(plan.queue_pairs()) * u64::from(plan.effective_cq_moderation(round.size))
+        };
+        let slowest = if can_probe { SLOWEST_PROBED_BYTES_PER_SECOND } else { SLOWEST_UNPROBED_BYTES_PER_SECOND };
+        let pacing = plan.tuning.rate_limit.map_or(0.0, |limit| {
+            let held = messages as f64 + f64::from(limit.burst.unwrap_or(0)) + f64::from(plan.post_list);
+            2.0 * held / limit.rate.messages_per_second(round.size)
+        });
+        let allowance = Duration::try_from_secs_f64(messages as f64 * round.size as f64 / slowest + pacing)
+            .unwrap_or(Duration::MAX);
+        let patience = allowance.saturating_add(LEAST_PATIENCE + plan.tuning.latency_gap.unwrap_or_default());
+        let now = Instant::now();
+        Self {
+            job,
+            probe,
+            size: round.size,
+            can_probe,
+            patience,
+            progress: 0,
+            last_progress: now,
+            last_probe: now,
+            probing: false,
+            vouched: false,
+        }
+    }
+
+    pub fn observe(&mut self, progress: u64) {
+        if std::mem::replace(&mut self.progress, progress) != progress {
+            (self.last_progress, self.probing, self.vouched) = (Instant::now(), false, false);
+        }
+    }
+
+    pub fn is_probing(&self) -> bool {
+        self.probing
+    }
+
+    /// Call regularly while progress is due. With `gives_up`, silence alone ends the run in the end.
+    pub fn patrol(&mut self, dialect: &mut dyn Dialect, gives_up: bool) -> Result<()> {
+        let quiet = self.last_progress.elapsed();
+        if self.probing || quiet.min(self.last_probe.elapsed()) > PROBE_AFTER {
+            self.examine(dialect)?;
+        }
+        if !gives_up || quiet < self.patience || self.probing {
+            return Ok(());
+        }
+        let stalled = failure!("no message has completed for {} s.", quiet.as_secs());
+        match (self.vouched, self.can_probe) {
+            (true, _) => probe::passable_but(stalled),
+            (false, true) => Err(stalled.with_advice("Check the path between the devices, and dmesg on both hosts.")),
+            (false, false) => Err(stalled.with_advice(
+                "The perftest peer is stopped, runs with other options, or lost a message; or the path drops RDMA packets. \
+                 With rdmaperf on both ends the run can tell which.",
+            )),
+        }
+    }
+
+    /// Looks at the port and the path. Returns whether the look is over; a fault that it finds is an error.
+    pub fn examine(&mut self, dialect: &mut dyn Dialect) -> Result<bool> {
+        if !self.probing {
+            self.job.ports.check_still_up()?;
+            self.probing = self.can_probe;
+            // An atomic's packets are larger than its 8 bytes, but never large.
+            let size = if self.job.plan.tool.verb == Verb::Atomic { 1 } else { self.size };
+            if let Some(address) = self.probing.then(|| self.probe.start(size)).flatten() {
+                dialect.notify(Notice::Probe(address))?;
+            }
+        }
+        match if self.probing { self.probe.verdict() } else { Verdict::Unknown } {
+            Verdict::Pending => return Ok(false),
+            Verdict::Blocked(cause) => return self.job.ports.check_still_up().and(Err(cause)),
+            Verdict::Passable => self.vouched = true,
+            Verdict::Unknown => self.vouched = false,
+        }
+        (self.probing, self.last_probe) = (false, Instant::now());
+        Ok(true)
+    }
+
+    /// Adds what the last look found to a failure that prompted it.
+    pub fn conclude(&self, problem: Error) -> Result<()> {
+        if self.vouched { probe::passable_but(problem) } else { Err(problem) }
+    }
+}

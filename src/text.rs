@@ -1,0 +1,32 @@
+//! Keeps outside text inert on a terminal.
+
+use std::fmt::Display;
+
+/// Spells out control and direction-changing characters, so that text stays one plain line.
+pub fn printable(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in text.chars() {
+        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || reorders {
+            line.extend(character.escape_default());
+        } else {
+            line.push(character);
+        }
+    }
+    line
+}
+
+pub fn comma_separated<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    items.join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escape_sequences_and_line_breaks_are_spelled_out() {
+        assert_eq!(printable("a\x1b[2J\r\né\u{202e}"), "a\\u{1b}[2J\\r\\né\\u{202e}");
+    }
+}

@@ -1,0 +1,148 @@
+//! Sizes, times and lists as people type them, and the units that results are shown in.
+
+use std::time::Duration;
+
+pub const KIB: u64 = 1 << 10;
+pub const MIB: u64 = 1 << 20;
+pub const GIB: u64 = 1 << 30;
+
+/// CPU numbers above this do not fit the C library's affinity mask.
+const HIGHEST_CPU: usize = 1023;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BandwidthUnit {
+    GigabitsPerSecond,
+    MebibytesPerSecond,
+}
+
+impl BandwidthUnit {
+    pub fn convert(self, bytes_per_second: f64) -> f64 {
+        match self {
+            Self::GigabitsPerSecond => bytes_per_second * 8.0 / 1e9,
+            Self::MebibytesPerSecond => bytes_per_second / MIB as f64,
+        }
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::GigabitsPerSecond => "Gb/sec",
+            Self::MebibytesPerSecond => "MiB/sec",
+        }
+    }
+}
+
+/// A whole number, in decimal or with `0x`.
+pub fn parse_integer(text: &str) -> Option<u64> {
+    let text = text.trim();
+    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+        Some(hex) => u64::from_str_radix(hex, 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
+/// Bytes, with an optional K, M, G or T. These are powers of 1024, as in perftest.
+pub fn parse_bytes(text: &str) -> Result<u64, String> {
+    let scaled = || {
+        let (number, suffix) = split_suffix(text);
+        let scale = match suffix.as_str() {
+            "b" => 1,
+            "k" | "kb" | "ki" | "kib" => KIB,
+            "m" | "mb" | "mi" | "mib" => MIB,
+            "g" | "gb" | "gi" | "gib" => GIB,
+            "t" | "tb" | "ti" | "tib" => GIB * KIB,
+            _ => return None,
+        };
+        number.parse::<u64>().ok()?.checked_mul(scale)
+    };
+    parse_integer(text)
+        .or_else(scaled)
+        .ok_or_else(|| "give a whole number of bytes, such as 4096, 64K, 8M or 1G".into())
+}
+
+/// Seconds, with an optional ms, s, m, h or d.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    const TEN_YEARS: f64 = 3650.0 * 86_400.0;
+    let (number, suffix) = split_suffix(text);
+    let scale = match suffix.as_str() {
+        "ms" => Some(1e-3),
+        "" | "s" | "sec" => Some(1.0),
+        "m" | "min" => Some(60.0),
+        "h" => Some(3600.0),
+        "d" => Some(86_400.0),
+        _ => None,
+    };
+    scale
+        .zip(number.parse::<f64>().ok())
+        .map(|(scale, number)| scale * number)
+        .filter(|seconds| (0.0..=TEN_YEARS).contains(seconds))
+        .map(|seconds| Duration::from_millis((seconds * 1e3).round() as u64))
+        .ok_or_else(|| "give a time such as 10, 10s, 500ms, 5m or 2h".into())
+}
+
+/// A list such as `0-3,8`, sorted and without repeats.
+pub fn parse_cpu_list(text: &str) -> Result<Vec<usize>, String> {
+    let range = |item: &str| {
+        let (first, last) = item.split_once('-').unwrap_or((item, item));
+        let (first, last): (usize, usize) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
+        (first <= last && last <= HIGHEST_CPU).then_some(first..=last)
+    };
+    let ranges: Option<Vec<_>> = text.split(',').map(range).collect();
+    let ranges = ranges.ok_or(format!("give CPU numbers up to {HIGHEST_CPU}, such as 3 or 0-3,8"))?;
+    let mut cpus: Vec<_> = ranges.into_iter().flatten().collect();
+    cpus.sort_unstable();
+    cpus.dedup();
+    Ok(cpus)
+}
+
+pub fn format_cpu_list(cpus: &[usize]) -> String {
+    let runs = cpus.chunk_by(|previous, next| previous + 1 == *next);
+    let runs: Vec<_> = runs
+        .map(|run| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        })
+        .collect();
+    runs.join(",")
+}
+
+pub fn format_duration(duration: Duration) -> String {
+    format!("{} s", duration.as_secs_f64())
+}
+
+fn split_suffix(text: &str) -> (&str, String) {
+    let text = text.trim();
+    let number = text.trim_end_matches(|character: char| character.is_ascii_alphabetic());
+    (number.trim_end(), text[number.len()..].to_ascii_lowercase())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn size_suffixes_are_powers_of_1024_in_either_case() {
+        for (text, bytes) in [("64k", 65_536), ("64KiB", 65_536), ("1G", GIB), ("4M", 4 * MIB), ("0x1b", 27)] {
+            assert_eq!(parse_bytes(text), Ok(bytes), "{text}");
+        }
+        for text in ["", "k", "-1", "1.5M", "64q", "99999999999T"] {
+            assert!(parse_bytes(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn times_are_seconds_unless_they_say_otherwise() {
+        for (text, ms) in [("10", 10_000), ("10s", 10_000), ("0.5", 500), ("250ms", 250), ("2m", 120_000)] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_millis(ms)), "{text}");
+        }
+        for text in ["", "inf", "nan", "-1", "1e30", "3x"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn cpu_lists_round_trip() {
+        assert_eq!(format_cpu_list(&parse_cpu_list("8, 0-3,2,10-11").unwrap()), "0-3,8,10-11");
+        assert!(parse_cpu_list("3-1").is_err());
+        assert!(parse_cpu_list("0-99999999999").is_err());
+    }
+}

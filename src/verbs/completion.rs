@@ -1,0 +1,139 @@
+//! Completion queues, and the channel that reports their events.
+
+use std::io;
+use std::ptr::null_mut;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ibverbs_sys as sys;
+
+use super::{Device, Handle, ProtectionDomain, Status, check, wait_readable};
+use crate::ffi;
+
+pub struct CompletionChannel {
+    channel: Handle<sys::ibv_comp_channel>,
+    _device: Arc<Device>,
+}
+
+impl CompletionChannel {
+    pub fn new(device: &Arc<Device>) -> io::Result<Arc<Self>> {
+        // SAFETY: the context is open.
+        let channel = Handle::new(unsafe { sys::ibv_create_comp_channel(device.context.as_ptr()) })?;
+        Ok(Arc::new(Self { channel, _device: device.clone() }))
+    }
+
+    /// Takes one event, if one comes in time. The queue that raised it needs arming again.
+    pub fn wait(&self, timeout: Duration) -> io::Result<bool> {
+        let (mut cq, mut context) = (null_mut(), null_mut());
+        // SAFETY: the channel owns the descriptor. The kernel withdraws a destroyed queue's events,
+        // and a queue cannot be destroyed between an event and its acknowledgement.
+        unsafe {
+            if !wait_readable((*self.channel.as_ptr()).fd, timeout) {
+                return Ok(false);
+            }
+            check(sys::ibv_get_cq_event(self.channel.as_ptr(), &mut cq, &mut context))?;
+            sys::ibv_ack_cq_events(cq, 1);
+        }
+        Ok(true)
+    }
+}
+
+impl Drop for CompletionChannel {
+    fn drop(&mut self) {
+        // SAFETY: every queue holds an `Arc` of its channel, so none is left.
+        unsafe { sys::ibv_destroy_comp_channel(self.channel.as_ptr()) };
+    }
+}
+
+type PollFunction = unsafe extern "C" fn(*mut sys::ibv_cq, i32, *mut sys::ibv_wc) -> i32;
+
+pub struct CompletionQueue {
+    pub(super) cq: Handle<sys::ibv_cq>,
+    poll: PollFunction,
+    _channel: Option<Arc<CompletionChannel>>,
+    device: Arc<Device>,
+}
+
+impl CompletionQueue {
+    pub fn new(
+        domain: &ProtectionDomain,
+        entries: u32,
+        channel: Option<&Arc<CompletionChannel>>,
+        vector: u32,
+    ) -> io::Result<Arc<Self>> {
+        let device = domain.device().clone();
+        let context = device.context.as_ptr();
+        let raw_channel = channel.map_or(null_mut(), |channel| channel.channel.as_ptr());
+        // SAFETY: the context and the channel are alive, and the queue keeps them so.
+        let (poll, cq) = unsafe {
+            let poll = (*context).ops.poll_cq.ok_or(io::ErrorKind::Unsupported)?;
+            let cq = match domain.is_lock_free() {
+                true => ffi::rdmaperf_create_single_threaded_cq(context, entries, raw_channel, vector),
+                false => sys::ibv_create_cq(context, entries as i32, null_mut(), raw_channel, vector as i32),
+            };
+            (poll, Handle::new(cq)?)
+        };
+        Ok(Arc::new(Self { cq, poll, _channel: channel.cloned(), device }))
+    }
+
+    #[inline(always)]
+    pub fn poll<'a>(&self, batch: &'a mut Completions) -> io::Result<&'a [Completion]> {
+        let entries = &mut batch.0;
+        // SAFETY: `Completion` is a transparent `ibv_wc`, and there is room for the count that is passed.
+        let count = unsafe { (self.poll)(self.cq.as_ptr(), entries.len() as i32, entries.as_mut_ptr().cast()) };
+        // A negative count, which means a broken queue, is out of range too.
+        entries.get(..count as usize).ok_or_else(|| io::ErrorKind::BrokenPipe.into())
+    }
+
+    /// Asks for one event at the next completion.
+    pub fn arm(&self) -> io::Result<()> {
+        // SAFETY: the context and the queue are alive.
+        unsafe {
+            let notify = (*self.device.context.as_ptr()).ops.req_notify_cq.ok_or(io::ErrorKind::Unsupported)?;
+            check(notify(self.cq.as_ptr(), 0))
+        }
+    }
+}
+
+impl Drop for CompletionQueue {
+    fn drop(&mut self) {
+        // SAFETY: every queue pair holds an `Arc` of its queues, and every event was acknowledged.
+        unsafe { sys::ibv_destroy_cq(self.cq.as_ptr()) };
+    }
+}
+
+/// Room for one poll.
+pub struct Completions(Box<[Completion]>);
+
+impl Completions {
+    pub fn new(capacity: u32) -> Self {
+        Self(vec![Completion(sys::ibv_wc::default()); capacity as usize].into())
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.0.len()
+    }
+}
+
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Completion(sys::ibv_wc);
+
+impl Completion {
+    /// The request's identifier, if it succeeded.
+    #[inline(always)]
+    pub fn id(&self) -> Result<u64, Status> {
+        match self.0.error() {
+            None => Ok(self.0.wr_id()),
+            Some((code, vendor_syndrome)) => Err(Status { code, vendor_syndrome }),
+        }
+    }
+
+    pub fn received_bytes(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn qp_number(&self) -> u32 {
+        self.0.qp_num
+    }
+}

@@ -1,0 +1,234 @@
+//! Devices, their ports, and protection domains.
+
+use std::ffi::{CStr, c_char};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use ibverbs_sys as sys;
+
+use super::{Handle, check};
+use crate::fabric::{Gid, GidEntry, GidKind, LinkLayer, Port, PortState, mtu_from_code};
+use crate::ffi;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Capabilities {
+    pub ports: u8,
+    pub max_qp: u32,
+    pub max_qp_wr: u32,
+    pub max_cqe: u32,
+    pub max_srq_wr: u32,
+    /// The lower of the initiator's and the responder's limits.
+    pub max_rd_atomic: u8,
+    pub atomics: bool,
+    pub completion_vectors: u32,
+    pub iwarp: bool,
+}
+
+pub struct Device {
+    pub(super) context: Handle<sys::ibv_context>,
+    name: String,
+    sysfs_path: PathBuf,
+    capabilities: Capabilities,
+}
+
+struct DeviceList {
+    list: Handle<*mut sys::ibv_device>,
+    count: usize,
+}
+
+impl DeviceList {
+    /// `None` on a kernel without RDMA support.
+    fn get() -> Option<Self> {
+        let mut count = 0;
+        // SAFETY: `count` outlives the call.
+        let list = Handle::new(unsafe { sys::ibv_get_device_list(&mut count) }).ok()?;
+        Some(Self { list, count: count as usize })
+    }
+
+    fn devices(&self) -> impl Iterator<Item = &sys::ibv_device> {
+        // SAFETY: the list holds `count` devices, which live until it is freed.
+        (0..self.count).map(|index| unsafe { &**self.list.as_ptr().add(index) })
+    }
+}
+
+impl Drop for DeviceList {
+    fn drop(&mut self) {
+        // SAFETY: devices that were opened hold references of their own.
+        unsafe { sys::ibv_free_device_list(self.list.as_ptr()) }
+    }
+}
+
+fn text(field: &[c_char]) -> String {
+    let bytes: Vec<_> = field.iter().flat_map(|character| character.to_ne_bytes()).collect();
+    CStr::from_bytes_until_nul(&bytes).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+impl Device {
+    pub fn names() -> Vec<String> {
+        DeviceList::get().map_or(Vec::new(), |list| list.devices().map(|device| text(&device.name)).collect())
+    }
+
+    pub fn open(name: &str) -> io::Result<Arc<Self>> {
+        let list = DeviceList::get().ok_or(io::ErrorKind::NotFound)?;
+        let device = list.devices().find(|device| text(&device.name) == name).ok_or(io::ErrorKind::NotFound)?;
+        // SAFETY: the list is alive, and the library does not write through the pointer.
+        let context = Handle::new(unsafe { sys::ibv_open_device(std::ptr::from_ref(device).cast_mut()) })?;
+        let mut attributes = sys::ibv_device_attr::default();
+        // SAFETY: the context is open, and `attributes` outlives the call.
+        let (queried, vectors) = unsafe {
+            (check(sys::ibv_query_device(context.as_ptr(), &mut attributes)), (*context.as_ptr()).num_comp_vectors)
+        };
+        let count = |value: i32| value.max(0) as u32;
+        let opened = Self {
+            context,
+            name: name.to_owned(),
+            sysfs_path: text(&device.ibdev_path).into(),
+            capabilities: Capabilities {
+                ports: attributes.phys_port_cnt,
+                max_qp: count(attributes.max_qp),
+                max_qp_wr: count(attributes.max_qp_wr),
+                max_cqe: count(attributes.max_cqe),
+                max_srq_wr: count(attributes.max_srq_wr),
+                max_rd_atomic: attributes.max_qp_rd_atom.min(attributes.max_qp_init_rd_atom).clamp(0, 255) as u8,
+                atomics: attributes.atomic_cap != sys::IBV_ATOMIC_NONE,
+                completion_vectors: count(vectors),
+                iwarp: device.transport_type == sys::IBV_TRANSPORT_IWARP,
+            },
+        };
+        queried.map(|()| Arc::new(opened))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn sysfs_path(&self) -> &Path {
+        &self.sysfs_path
+    }
+
+    pub fn capabilities(&self) -> Capabilities {
+        self.capabilities
+    }
+
+    fn port_attributes(&self, number: u8) -> io::Result<ffi::PortAttributes> {
+        let mut attributes = ffi::PortAttributes::default();
+        // SAFETY: the context is open, and `attributes` outlives the call.
+        check(unsafe { ffi::rdmaperf_query_port(self.context.as_ptr(), number, &mut attributes) })?;
+        Ok(attributes)
+    }
+
+    pub fn port_state(&self, number: u8) -> io::Result<PortState> {
+        use sys::ibv_port_state::*;
+        Ok(match self.port_attributes(number)?.state {
+            IBV_PORT_ACTIVE | IBV_PORT_ACTIVE_DEFER => PortState::Active,
+            IBV_PORT_INIT | IBV_PORT_ARMED => PortState::Unconfigured,
+            _ => PortState::Down,
+        })
+    }
+
+    pub fn port(&self, number: u8) -> io::Result<Port> {
+        let attributes = self.port_attributes(number)?;
+        let is_ethernet = u32::from(attributes.link_layer) == sys::IBV_LINK_LAYER_ETHERNET;
+        Ok(Port {
+            number,
+            state: self.port_state(number)?,
+            link_layer: if is_ethernet { LinkLayer::Ethernet } else { LinkLayer::InfiniBand },
+            lid: attributes.lid,
+            mtu: mtu_from_code(attributes.active_mtu).unwrap_or(256),
+            max_message_bytes: attributes.max_msg_sz.into(),
+            grh_required: attributes.grh_required != 0,
+            gids: self.gids(number)?,
+            fixed_gid_index: None,
+        })
+    }
+
+    fn gids(&self, port: u8) -> io::Result<Vec<GidEntry>> {
+        // The call returns every port's entries, and refuses a table that is too small for them.
+        let lengths = (1..=self.capabilities.ports).filter_map(|number| self.port_attributes(number).ok());
+        let capacity: u32 = lengths.map(|attributes| attributes.gid_tbl_len).sum();
+        let mut table = vec![sys::ibv_gid_entry::default(); capacity.max(1) as usize];
+        let entry_size = size_of::<sys::ibv_gid_entry>();
+        // SAFETY: `table` has room for as many entries as the call is told.
+        let count =
+            unsafe { sys::_ibv_query_gid_table(self.context.as_ptr(), table.as_mut_ptr(), table.len(), 0, entry_size) };
+        table.truncate(usize::try_from(count).map_err(|_| io::Error::from_raw_os_error(-count as i32))?);
+        let entries = table.iter().filter(|entry| entry.port_num == u32::from(port)).filter_map(|entry| {
+            // SAFETY: every bit pattern is a valid GID.
+            let gid = Gid(unsafe { entry.gid.raw });
+            let kind = match entry.gid_type {
+                sys::IBV_GID_TYPE_ROCE_V2 => GidKind::RoceV2,
+                sys::IBV_GID_TYPE_ROCE_V1 => GidKind::RoceV1,
+                _ => GidKind::InfiniBand,
+            };
+            // Unused InfiniBand slots hold the subnet prefix alone.
+            let is_empty = gid.0 == [0; 16] || (kind == GidKind::InfiniBand && gid.0[8..] == [0; 8]);
+            // An address vector holds only 8 bits of index.
+            Some(GidEntry { index: entry.gid_index.try_into().ok()?, gid, kind }).filter(|_| !is_empty)
+        });
+        Ok(entries.collect())
+    }
+
+    /// The indexes of the partition keys that are set.
+    pub fn pkey_indexes(&self, port: u8) -> io::Result<Vec<u16>> {
+        let is_set = |index: &u16| {
+            let mut pkey = 0;
+            // SAFETY: the context is open, and `pkey` outlives the call.
+            let status = unsafe { sys::ibv_query_pkey(self.context.as_ptr(), port, (*index).into(), &mut pkey) };
+            status == 0 && u16::from_be(pkey) & 0x7fff != 0
+        };
+        Ok((0..self.port_attributes(port)?.pkey_tbl_len).filter(is_set).collect())
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        // SAFETY: every child holds an `Arc` of this device, so none is left.
+        unsafe { sys::ibv_close_device(self.context.as_ptr()) };
+    }
+}
+
+pub struct ProtectionDomain {
+    pub(super) pd: Handle<sys::ibv_pd>,
+    /// Set in a lock-free domain, with the ordinary domain that it extends.
+    thread_domain: Option<(Handle<sys::ibv_td>, Arc<ProtectionDomain>)>,
+    device: Arc<Device>,
+}
+
+impl ProtectionDomain {
+    pub fn new(device: &Arc<Device>) -> io::Result<Arc<Self>> {
+        // SAFETY: the context is open.
+        let pd = Handle::new(unsafe { sys::ibv_alloc_pd(device.context.as_ptr()) })?;
+        Ok(Arc::new(Self { pd, thread_domain: None, device: device.clone() }))
+    }
+
+    /// A domain over the same memory whose queues take no lock, if the provider has those.
+    pub fn lock_free(self: &Arc<Self>) -> Option<Arc<Self>> {
+        let mut td = null_mut();
+        // SAFETY: the domain is alive, and `td` outlives the call.
+        let pd = Handle::new(unsafe { ffi::rdmaperf_alloc_lock_free_pd(self.pd.as_ptr(), &mut td) }).ok()?;
+        let thread_domain = Some((Handle::new(td).ok()?, self.clone()));
+        Some(Arc::new(Self { pd, thread_domain, device: self.device.clone() }))
+    }
+
+    pub fn is_lock_free(&self) -> bool {
+        self.thread_domain.is_some()
+    }
+
+    pub fn device(&self) -> &Arc<Device> {
+        &self.device
+    }
+}
+
+impl Drop for ProtectionDomain {
+    fn drop(&mut self) {
+        // SAFETY: every child holds an `Arc` of this domain, and the thread domain goes after its user.
+        unsafe {
+            sys::ibv_dealloc_pd(self.pd.as_ptr());
+            if let Some((td, _)) = &self.thread_domain {
+                ffi::rdmaperf_dealloc_td(td.as_ptr());
+            }
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Registered memory. It is an address and a length, never a slice, because the NIC writes to it.
+
+use std::io;
+use std::sync::Arc;
+
+use ibverbs_sys::{self as sys, ibv_access_flags as flags};
+
+use super::{Handle, ProtectionDomain};
+
+/// Memory that can be registered.
+///
+/// # Safety
+/// `length` bytes from `address` must stay mapped while the value lives, with no Rust reference to them.
+pub unsafe trait Backing: Send + Sync {
+    fn address(&self) -> u64;
+    fn length(&self) -> u64;
+}
+
+/// What a region allows beyond the local writes that every region has.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Access {
+    pub remote_write: bool,
+    pub remote_read: bool,
+    pub remote_atomic: bool,
+    pub relaxed_ordering: bool,
+    pub on_demand: bool,
+}
+
+impl Access {
+    pub(super) fn remote_bits(self) -> u32 {
+        (u32::from(self.remote_write) * flags::IBV_ACCESS_REMOTE_WRITE.0)
+            | (u32::from(self.remote_read) * flags::IBV_ACCESS_REMOTE_READ.0)
+            | (u32::from(self.remote_atomic) * flags::IBV_ACCESS_REMOTE_ATOMIC.0)
+    }
+
+    fn bits(self) -> u32 {
+        flags::IBV_ACCESS_LOCAL_WRITE.0
+            | self.remote_bits()
+            | (u32::from(self.relaxed_ordering) * flags::IBV_ACCESS_RELAXED_ORDERING.0)
+            | (u32::from(self.on_demand) * flags::IBV_ACCESS_ON_DEMAND.0)
+    }
+}
+
+pub struct MemoryRegion {
+    mr: Handle<sys::ibv_mr>,
+    backing: Arc<dyn Backing>,
+    _domain: Arc<ProtectionDomain>,
+}
+
+impl MemoryRegion {
+    /// Registers `length` bytes of `backing` from `offset`.
+    pub fn register(
+        domain: &Arc<ProtectionDomain>,
+        backing: Arc<dyn Backing>,
+        offset: u64,
+        length: u64,
+        access: Access,
+    ) -> io::Result<Span> {
+        assert!(offset + length <= backing.length(), "a region lies inside its buffer");
+        let address = backing.address() + offset;
+        // SAFETY: the range is inside `backing`, which the region keeps alive.
+        let mr = Handle::new(unsafe {
+            sys::ibv_reg_mr_iova2(domain.pd.as_ptr(), address as *mut _, length as usize, address, access.bits())
+        })?;
+        Ok(Span { region: Arc::new(Self { mr, backing, _domain: domain.clone() }), offset, length })
+    }
+}
+
+impl Drop for MemoryRegion {
+    fn drop(&mut self) {
+        // SAFETY: the region is ours, and its memory is freed only afterwards.
+        unsafe { sys::ibv_dereg_mr(self.mr.as_ptr()) };
+    }
+}
+
+/// A range of a region.
+#[derive(Clone)]
+pub struct Span {
+    region: Arc<MemoryRegion>,
+    offset: u64,
+    length: u64,
+}
+
+impl Span {
+    pub fn part(&self, offset: u64, length: u64) -> Self {
+        assert!(offset + length <= self.length, "a part lies inside its span");
+        Self { region: self.region.clone(), offset: self.offset + offset, length }
+    }
+
+    /// From the start of the backing memory.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    pub fn address(&self) -> u64 {
+        self.region.backing.address() + self.offset
+    }
+
+    pub fn rkey(&self) -> u32 {
+        // SAFETY: the region is alive.
+        unsafe { (*self.region.mr.as_ptr()).rkey }
+    }
+
+    /// The scatter-gather entry for `length` bytes at each of `slots`, aimed at the first.
+    pub(super) fn entry(&self, slots: Slots, length: u64) -> sys::ibv_sge {
+        assert!(slots.last_offset + length <= self.length, "every slot lies inside its span");
+        // SAFETY: the region is alive.
+        let lkey = unsafe { (*self.region.mr.as_ptr()).lkey };
+        sys::ibv_sge { addr: self.address(), length: length as u32, lkey }
+    }
+}
+
+/// Evenly spaced offsets that successive messages take in turn.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Slots {
+    stride: u64,
+    last_offset: u64,
+}
+
+impl Slots {
+    pub const ONE: Self = Self { stride: 0, last_offset: 0 };
+
+    pub fn new(count: u64, stride: u64) -> Self {
+        Self { stride, last_offset: count.saturating_sub(1) * stride }
+    }
+
+    #[inline(always)]
+    pub(super) fn after(self, offset: u64) -> u64 {
+        if offset == self.last_offset { 0 } else { offset + self.stride }
+    }
+}

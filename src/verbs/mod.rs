@@ -1,0 +1,66 @@
+//! Owning wrappers over libibverbs and librdmacm. Children keep their parents alive, and no raw type leaves.
+#![allow(unsafe_code)]
+
+pub mod cm;
+mod completion;
+mod device;
+mod memory_region;
+mod queue_pair;
+mod receive;
+mod send;
+mod status;
+
+use std::io;
+use std::os::fd::{BorrowedFd, RawFd};
+use std::ptr::NonNull;
+use std::time::Duration;
+
+use nix::poll::{PollFd, PollFlags, ppoll};
+
+pub use completion::{Completion, CompletionChannel, CompletionQueue, Completions};
+pub use device::{Device, ProtectionDomain};
+pub use memory_region::{Access, Backing, MemoryRegion, Slots, Span};
+pub use queue_pair::{GlobalRoute, Path, PendingQueuePair, QueuePair, QueuePairConfig, Reliability, Route};
+pub use receive::{ReceiveChain, ReceiveTarget, SharedReceiveQueue};
+pub use send::{RemoteBuffer, SendChain, SendShape};
+pub use status::Status;
+
+/// A pointer to a live verbs object, owned by the wrapper that holds it.
+struct Handle<T>(NonNull<T>);
+
+// SAFETY: libibverbs and librdmacm objects may be used from any thread. The lock-free queues are
+// the exception, and one run posts to and polls those from its measuring thread alone.
+unsafe impl<T> Send for Handle<T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T> Sync for Handle<T> {}
+
+impl<T> Handle<T> {
+    /// For calls that return null and set `errno`.
+    fn new(pointer: *mut T) -> io::Result<Self> {
+        NonNull::new(pointer).map(Self).ok_or_else(io::Error::last_os_error)
+    }
+
+    fn as_ptr(&self) -> *mut T {
+        self.0.as_ptr()
+    }
+}
+
+/// Verbs return an `errno` value, or -1 with `errno` set, depending on the call and the provider.
+#[inline]
+fn check(status: i32) -> io::Result<()> {
+    match status {
+        0 => Ok(()),
+        1.. => Err(io::Error::from_raw_os_error(status)),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+/// Whether `fd` became readable in time. A signal counts as a timeout.
+///
+/// # Safety
+/// `fd` must stay open during the call.
+unsafe fn wait_readable(fd: RawFd, timeout: Duration) -> bool {
+    // SAFETY: the caller keeps it open.
+    let fd = unsafe { BorrowedFd::borrow_raw(fd) };
+    ppoll(&mut [PollFd::new(fd, PollFlags::POLLIN)], Some(timeout.into()), None) == Ok(1)
+}

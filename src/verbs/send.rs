@@ -1,0 +1,192 @@
+//! Send work requests, built once and posted straight through the provider's function.
+
+use std::io;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use ibverbs_sys::{self as sys, ibv_send_flags, ibv_wr_opcode as opcode};
+
+use super::queue_pair::QKEY;
+use super::{QueuePair, Slots, Span, check};
+use crate::plan::{AtomicKind, Operation};
+
+type PostFunction = unsafe extern "C" fn(*mut sys::ibv_qp, *mut sys::ibv_send_wr, *mut *mut sys::ibv_send_wr) -> i32;
+
+const SIGNALLED: u32 = ibv_send_flags::IBV_SEND_SIGNALED.0;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct RemoteBuffer {
+    pub address: u64,
+    pub rkey: u32,
+}
+
+/// What all the messages of a chain have in common.
+#[derive(Debug, Clone, Copy)]
+pub struct SendShape {
+    pub operation: Operation,
+    pub size: u64,
+    /// The same offsets apply to the local and the remote buffer.
+    pub slots: Slots,
+    pub list_length: u32,
+}
+
+#[repr(C)]
+struct Request {
+    wr: sys::ibv_send_wr,
+    sge: sys::ibv_sge,
+}
+
+pub struct SendChain {
+    /// Linked by pointers into itself, so it is never resized, and reached only through `request`.
+    requests: Vec<Request>,
+    post: PostFunction,
+    raw_qp: *mut sys::ibv_qp,
+    flags: u32,
+    slots: Slots,
+    offset: u64,
+    local_address: u64,
+    remote_address: u64,
+    /// Sends have no remote address; a datagram keeps its destination in that field's place.
+    addresses_remote_memory: bool,
+    /// Requests of the pending list that carry the signalled flag.
+    signalled: Vec<u32>,
+    _keep_alive: (Arc<QueuePair>, Span),
+}
+
+// SAFETY: the pointers lead into the chain's own heap storage and to objects that it keeps alive.
+unsafe impl Send for SendChain {}
+
+impl SendChain {
+    pub fn new(qp: &Arc<QueuePair>, local: &Span, remote: RemoteBuffer, shape: SendShape) -> io::Result<Self> {
+        let carries_payload = !matches!(shape.operation, Operation::Read | Operation::Atomic(_));
+        let inline = carries_payload && shape.size <= qp.max_inline_data().into();
+        let flags = if inline { ibv_send_flags::IBV_SEND_INLINE.0 } else { 0 };
+        let request = || Request {
+            wr: sys::ibv_send_wr { send_flags: flags, ..template(qp, remote, shape.operation) },
+            sge: local.entry(shape.slots, shape.size),
+        };
+        let length = shape.list_length.max(1);
+        let mut chain = Self {
+            requests: std::iter::repeat_with(request).take(length as usize).collect(),
+            post: qp.operations().post_send.ok_or(io::ErrorKind::Unsupported)?,
+            raw_qp: qp.as_ptr(),
+            flags,
+            slots: shape.slots,
+            offset: 0,
+            local_address: local.address(),
+            remote_address: remote.address,
+            addresses_remote_memory: !matches!(shape.operation, Operation::Send | Operation::SendWithImmediate),
+            signalled: Vec::with_capacity(if length > 1 { length as usize } else { 0 }),
+            _keep_alive: (qp.clone(), local.clone()),
+        };
+        for index in 0..length {
+            let next = if index + 1 < length { chain.request(index + 1).cast() } else { null_mut() };
+            let request = chain.request(index);
+            // SAFETY: `request` points into `requests`.
+            unsafe {
+                (*request).wr.sg_list = &raw mut (*request).sge;
+                (*request).wr.next = next;
+            }
+        }
+        chain.take_next_slots(length);
+        chain.offset = 0;
+        Ok(chain)
+    }
+
+    #[inline(always)]
+    fn request(&mut self, index: u32) -> *mut Request {
+        assert!((index as usize) < self.requests.len());
+        self.requests.as_mut_ptr().wrapping_add(index as usize)
+    }
+
+    /// Aims the first `count` requests at the slots that come next.
+    #[inline(always)]
+    pub fn take_next_slots(&mut self, count: u32) {
+        for index in 0..count {
+            let request = self.request(index);
+            // SAFETY: `request` points into `requests`. `Span::entry` checked that every slot is in
+            // bounds, and reads, writes and atomics keep `remote_addr` at the same place.
+            unsafe {
+                (*request).sge.addr = self.local_address + self.offset;
+                if self.addresses_remote_memory {
+                    (*request).wr.wr.rdma.remote_addr = self.remote_address.wrapping_add(self.offset);
+                }
+            }
+            self.offset = self.slots.after(self.offset);
+        }
+    }
+
+    /// Posts a chain of one request. With an `id`, it will complete under that.
+    #[inline(always)]
+    pub fn post_single(&mut self, id: Option<u64>) -> io::Result<()> {
+        let first = self.request(0);
+        // SAFETY: `first` points into `requests`, and the chain keeps queue pair and memory alive.
+        unsafe {
+            (*first).wr.send_flags = self.flags | if id.is_some() { SIGNALLED } else { 0 };
+            (*first).wr.wr_id = id.unwrap_or(0);
+            self.ring_doorbell(first)
+        }
+    }
+
+    /// Makes one request of the next list complete under `id`.
+    #[inline(always)]
+    pub fn signal(&mut self, index: u32, id: u64) {
+        let request = self.request(index);
+        // SAFETY: `request` points into `requests`.
+        unsafe {
+            (*request).wr.send_flags = self.flags | SIGNALLED;
+            (*request).wr.wr_id = id;
+        }
+        self.signalled.push(index);
+    }
+
+    /// Posts the first `count` requests with one doorbell.
+    #[inline(always)]
+    pub fn post_list(&mut self, count: u32) -> io::Result<()> {
+        let (first, last) = (self.request(0), self.request(count - 1));
+        // SAFETY: all pointers lead into `requests`, and the chain keeps queue pair and memory alive.
+        unsafe {
+            let rest = std::mem::replace(&mut (*last).wr.next, null_mut());
+            let posted = self.ring_doorbell(first);
+            (*last).wr.next = rest;
+            while let Some(index) = self.signalled.pop() {
+                (*self.request(index)).wr.send_flags = self.flags;
+            }
+            posted
+        }
+    }
+
+    /// # Safety
+    /// `first` must point into `requests`.
+    #[inline(always)]
+    unsafe fn ring_doorbell(&self, first: *mut Request) -> io::Result<()> {
+        let mut refused = null_mut();
+        // SAFETY: a `Request` starts with its work request, and the queue pair is alive.
+        check(unsafe { (self.post)(self.raw_qp, first.cast(), &mut refused) })
+    }
+}
+
+fn template(qp: &QueuePair, remote: RemoteBuffer, operation: Operation) -> sys::ibv_send_wr {
+    let opcode = match operation {
+        Operation::Write => opcode::IBV_WR_RDMA_WRITE,
+        Operation::WriteWithImmediate => opcode::IBV_WR_RDMA_WRITE_WITH_IMM,
+        Operation::Read => opcode::IBV_WR_RDMA_READ,
+        Operation::Send => opcode::IBV_WR_SEND,
+        Operation::SendWithImmediate => opcode::IBV_WR_SEND_WITH_IMM,
+        Operation::Atomic(AtomicKind::FetchAdd) => opcode::IBV_WR_ATOMIC_FETCH_AND_ADD,
+        Operation::Atomic(AtomicKind::CompareSwap) => opcode::IBV_WR_ATOMIC_CMP_AND_SWP,
+    };
+    let mut wr = sys::ibv_send_wr { opcode, num_sge: 1, ..Default::default() };
+    if let Some(peer) = &qp.datagram_peer {
+        wr.wr.ud.ah = peer.ah.as_ptr();
+        wr.wr.ud.remote_qpn = peer.qp_number;
+        wr.wr.ud.remote_qkey = QKEY;
+    } else if let Operation::Atomic(kind) = operation {
+        // Add one; or swap zero for zero, which keeps succeeding on a zeroed target.
+        wr.wr.atomic.compare_add = u64::from(kind == AtomicKind::FetchAdd);
+        wr.wr.atomic.rkey = remote.rkey;
+    } else {
+        wr.wr.rdma.rkey = remote.rkey;
+    }
+    wr
+}

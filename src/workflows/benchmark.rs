@@ -1,0 +1,103 @@
+//! One of the eight tools: as a client, as a server for one run, or as both.
+
+use std::path::PathBuf;
+
+use super::recorder::Recorder;
+use super::{Contact, Exit, client, console, loopback, server};
+use crate::control::{Dialect, Link, Perftest, Request};
+use crate::error::{Result, fail};
+use crate::plan::{Placement, Role, ShapeOption};
+use crate::report::{self, Style};
+use crate::units::BandwidthUnit;
+
+pub enum Peer {
+    Server(String),
+    AwaitClient,
+    Loopback,
+}
+
+pub enum JsonTarget {
+    StandardOutput,
+    File(PathBuf),
+}
+
+pub struct Outputs {
+    pub style: Style,
+    pub json: Option<JsonTarget>,
+    pub perftest_json: Option<PathBuf>,
+    /// In the table's unit.
+    pub bandwidth_mark: Option<f64>,
+    /// In millions of messages a second.
+    pub message_rate_mark: Option<f64>,
+    /// A perftest peer prints our figures under its own heading, which is MiB/s unless the script says otherwise.
+    pub unit_for_perftest: BandwidthUnit,
+}
+
+pub struct Benchmark {
+    pub request: Request,
+    /// The options that were typed, which a server does not let the client change.
+    pub given: Vec<ShapeOption>,
+    pub placement: Placement,
+    pub peer: Peer,
+    pub contact: Contact,
+    pub outputs: Outputs,
+    /// What the command line asked for that has no effect, or was overruled by another option.
+    pub notes: Vec<String>,
+    pub wants_cuda: bool,
+    pub dry_run: bool,
+}
+
+impl Benchmark {
+    pub(super) fn role(&self) -> Role {
+        if matches!(self.peer, Peer::AwaitClient) { Role::Server } else { Role::Client }
+    }
+
+    pub(super) fn perftest_dialect(&self, link: Link, version: Option<String>) -> Box<dyn Dialect> {
+        let Outputs { unit_for_perftest, style, .. } = self.outputs;
+        Box::new(Perftest::new(
+            link,
+            self.role(),
+            version,
+            self.request.plan.clone(),
+            unit_for_perftest,
+            style.per_port,
+        ))
+    }
+
+    fn describe_role(&self) -> String {
+        let carrier = if self.contact.over_rdma_cm { "rdma_cm" } else { "TCP" };
+        match &self.peer {
+            Peer::Server(host) => format!("client of {host}, {carrier} port {}", self.contact.port),
+            Peer::AwaitClient => format!("server on {carrier} port {}", self.contact.port),
+            Peer::Loopback => "both ends, on this host".to_owned(),
+        }
+    }
+
+    fn measure(&self, recorder: &mut Recorder) -> Result<()> {
+        if self.wants_cuda {
+            fail!(
+                "this release cannot use CUDA memory, and never puts host memory in its place. Leave out --use_cuda and --use_cuda_bus_id to measure host memory."
+            );
+        }
+        match &self.peer {
+            Peer::Server(host) => client::run(self, host, recorder),
+            Peer::AwaitClient => server::run_once(self, recorder),
+            Peer::Loopback => loopback::run(self, recorder),
+        }
+    }
+}
+
+pub fn run(benchmark: &Benchmark) -> Result<Exit> {
+    let mut recorder = Recorder::new(benchmark)?;
+    if !benchmark.dry_run {
+        let outcome = benchmark.measure(&mut recorder);
+        return recorder.finish(outcome);
+    }
+    recorder.show(&report::plan::render(&benchmark.request.plan, &benchmark.placement, &benchmark.describe_role()));
+    if benchmark.wants_cuda {
+        console::note(
+            "The CUDA options are valid, but this release cannot use CUDA memory, so the run itself would be refused.",
+        );
+    }
+    recorder.finish(Ok(()))
+}

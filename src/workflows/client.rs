@@ -1,0 +1,162 @@
+//! The client's side: find the server, learn its dialect, and run.
+
+use std::io::ErrorKind;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::time::{Duration, Instant};
+
+use super::benchmark::Benchmark;
+use crate::control::greeting::{self, Greeting};
+use crate::control::{Dialect, Link, Native, tcp};
+use crate::error::{Result, fail, failure};
+use crate::host::signals;
+use crate::plan::{Placement, Role};
+use crate::runner::{self, CmRoute, Job, LocalPorts, Observer};
+
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// One attempt must not use up the time of a name's other addresses, nor hold off Ctrl-C for long.
+const LONGEST_ATTEMPT: Duration = Duration::from_secs(2);
+/// perftest's write_bw sleeps for a second before it greets.
+const LEAST_WAIT_FOR_GREETING: Duration = Duration::from_secs(3);
+
+pub struct Connection {
+    dialect: Box<dyn Dialect>,
+    route: Option<CmRoute>,
+}
+
+pub fn resolve(host: &str, port: u16, ipv6_only: bool) -> Result<Vec<SocketAddr>> {
+    let bare = host.strip_prefix('[').and_then(|host| host.strip_suffix(']')).unwrap_or(host);
+    let found = (bare, port).to_socket_addrs().map_err(|error| {
+        failure!("could not resolve '{host}': {error}. Give a host name or an IP address, and the port with -p.")
+    })?;
+    let mut addresses: Vec<_> = found.filter(|address| address.is_ipv6() || !ipv6_only).collect();
+    if addresses.is_empty() {
+        fail!("'{host}' has no IPv6 address. Give one, or leave out --ipv6-addr.");
+    }
+    addresses.sort_by_key(SocketAddr::is_ipv6);
+    Ok(addresses)
+}
+
+pub fn run(benchmark: &Benchmark, host: &str, observer: &mut dyn Observer) -> Result<()> {
+    // A mistake on this end should show at once, and not use up the server.
+    check_placement(benchmark)?;
+    let servers = resolve(host, benchmark.contact.port, benchmark.contact.ipv6_only)?;
+    drive(benchmark, &benchmark.placement, connect(benchmark, &servers)?, observer)
+}
+
+/// Returns the device that this end will use, unless rdma_cm is to choose it.
+pub fn check_placement(benchmark: &Benchmark) -> Result<Option<LocalPorts>> {
+    let (plan, placement) = (&benchmark.request.plan, &benchmark.placement);
+    match benchmark.contact.over_rdma_cm {
+        true if placement.device.is_none() => LocalPorts::require_any_device().map(|_| None),
+        true if plan.rdma_cm => {
+            LocalPorts::open(&Placement { gid_index: None, ..placement.clone() }, plan.dual_port).map(Some)
+        }
+        _ => LocalPorts::open(placement, plan.dual_port).map(Some),
+    }
+}
+
+/// Keeps trying until `--connect_timeout`, so that the client may start first.
+pub fn connect(benchmark: &Benchmark, servers: &[SocketAddr]) -> Result<Connection> {
+    let contact = &benchmark.contact;
+    let (source, began) = (contact.bind_ip()?, Instant::now());
+    let servers: Vec<_> =
+        servers.iter().filter(|server| source.is_none_or(|source| source.is_ipv4() == server.is_ipv4())).collect();
+    let Some(first) = servers.first() else {
+        fail!("--bind_source_ip and the server's address differ in family. Give two IPv4 or two IPv6 addresses.")
+    };
+    let mut pause = Duration::from_millis(1);
+    loop {
+        let mut obstacle = "nothing listens there".to_owned();
+        for &&server in &servers {
+            signals::check()?;
+            let left = contact.connect_timeout.saturating_sub(began.elapsed());
+            let reached = match contact.over_rdma_cm {
+                true => runner::connect_over_rdma_cm(
+                    server,
+                    source,
+                    &benchmark.placement,
+                    benchmark.request.plan.tuning.traffic_class,
+                )?
+                .map(|(carrier, route)| (carrier, Some(route))),
+                false => match tcp::connect(server, source, left.clamp(LONGEST_RETRY_PAUSE, LONGEST_ATTEMPT)) {
+                    Ok(carrier) => Some((carrier, None)),
+                    Err(error) if error.kind() == ErrorKind::AddrNotAvailable && source.is_some() => {
+                        fail!("--bind_source_ip is not an address of this host. Choose one from `ip address`.")
+                    }
+                    Err(error) => {
+                        obstacle = error.to_string();
+                        None
+                    }
+                },
+            };
+            let Some((carrier, route)) = reached else { continue };
+            match greet(benchmark, Link::new(carrier)?, route, left)? {
+                Some(connection) => return Ok(connection),
+                // A server that was just finishing with another client.
+                None => obstacle = "it closed the connection without a greeting".to_owned(),
+            }
+        }
+        if began.elapsed() >= contact.connect_timeout {
+            let same =
+                if contact.over_rdma_cm { "the same -p, and -R or -z" } else { "the same -p, and without -R or -z" };
+            fail!(
+                "no server answered at {} port {} within {} s: {obstacle}.\nStart `rdmaperf {}` there with {same}; check firewalls, or raise --connect_timeout.",
+                first.ip(),
+                first.port(),
+                contact.connect_timeout.as_secs_f64(),
+                benchmark.request.plan.tool
+            );
+        }
+        std::thread::sleep(pause);
+        pause = LONGEST_RETRY_PAUSE.min(2 * pause);
+    }
+}
+
+/// `None` if the server closed the connection.
+pub fn greet(
+    benchmark: &Benchmark,
+    link: Link,
+    route: Option<CmRoute>,
+    patience: Duration,
+) -> Result<Option<Connection>> {
+    let contact = &benchmark.contact;
+    if contact.skip_greeting {
+        return Ok(Some(Connection { dialect: benchmark.perftest_dialect(link, None), route }));
+    }
+    let Some(greeting) = greeting::exchange(&link, Role::Client, patience.max(LEAST_WAIT_FOR_GREETING))? else {
+        return Ok(None);
+    };
+    greeting.check_protocol(Role::Client)?;
+    let dialect = match greeting {
+        Greeting::Perftest { version } => benchmark.perftest_dialect(link, Some(version)),
+        Greeting::Rdmaperf { .. } => {
+            Box::new(Native::new(link, Role::Client, contact.token.clone(), contact.limits.frame_bytes))
+        }
+    };
+    Ok(Some(Connection { dialect, route }))
+}
+
+pub fn drive(
+    benchmark: &Benchmark,
+    placement: &Placement,
+    connection: Connection,
+    observer: &mut dyn Observer,
+) -> Result<()> {
+    let (Connection { mut dialect, route }, plan) = (connection, &benchmark.request.plan);
+    let mut prepare = || {
+        dialect.request(&benchmark.request)?;
+        let placement = route.as_ref().map_or(Ok(placement.clone()), |route| route.place(placement, plan.rdma_cm))?;
+        LocalPorts::open(&placement, plan.dual_port).map(|ports| (placement, ports))
+    };
+    let (placement, ports) = prepare().inspect_err(|error| dialect.abort(error))?;
+    let job = Job {
+        plan,
+        role: Role::Client,
+        placement: &placement,
+        ports: &ports,
+        cm_route: route.as_ref(),
+        limits: None,
+        other_runs: 0,
+    };
+    runner::run(&job, dialect.as_mut(), observer)
+}

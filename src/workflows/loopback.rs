@@ -1,0 +1,111 @@
+//! `--loopback`: the server as a second thread of this process.
+
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use super::benchmark::Benchmark;
+use super::client;
+use super::server::{self, Assignment};
+use crate::control::{Carrier, Dialect, Link, Native, Request};
+use crate::error::{ErrorKind, Result, fail, failure};
+use crate::host::affinity;
+use crate::measurement::{Row, Setup};
+use crate::plan::{Affinity, MemoryKind, Placement, Role};
+use crate::runner::{CmListener, CmRoute, Observer};
+
+struct Unobserved;
+
+impl Observer for Unobserved {
+    fn started(&mut self, _: &Setup) {}
+    fn measured(&mut self, _: Row) {}
+}
+
+pub fn run(benchmark: &Benchmark, observer: &mut dyn Observer) -> Result<()> {
+    let near_ports = client::check_placement(benchmark)?;
+    let (near, far) = placements(benchmark, near_ports.as_ref().map(|ports| ports.device_name()));
+    drop(near_ports);
+    let near_end_left = &AtomicBool::new(false);
+    thread::scope(|scope| {
+        let far = &far;
+        let (connection, far_end) = if benchmark.contact.over_rdma_cm {
+            let (listener, address) = CmListener::bind_for_loopback(far)?;
+            let far_end = scope.spawn(move || {
+                let check = || if near_end_left.load(Ordering::Relaxed) { fail!("the near end left.") } else { Ok(()) };
+                let (carrier, route) = listener.next_client(check)??;
+                serve(benchmark, far, carrier, Some(route))
+            });
+            (client::connect(benchmark, &[address]).map(Some), far_end)
+        } else {
+            let carriers =
+                UnixStream::pair().and_then(|(near, far)| Ok((Carrier::try_from(near)?, Carrier::try_from(far)?)));
+            let (near, carrier) =
+                carriers.map_err(|error| failure!("could not make a socket pair: {error}. Raise `ulimit -n`."))?;
+            let far_end = scope.spawn(move || serve(benchmark, far, carrier, None));
+            (
+                Link::new(near)
+                    .and_then(|link| client::greet(benchmark, link, None, benchmark.contact.connect_timeout)),
+                far_end,
+            )
+        };
+        let outcome = connection.and_then(|connection| {
+            client::drive(benchmark, &near, connection.ok_or_else(|| failure!("the far end did not start."))?, observer)
+        });
+        near_end_left.store(true, Ordering::Relaxed);
+        match (outcome, far_end.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))) {
+            // Both ends are this command's, so a mistake in its options is bad usage on either.
+            (Err(echo), Err(cause)) if echo.kind() == ErrorKind::Peer && cause.kind() == ErrorKind::Usage => Err(cause),
+            (outcome, _) => outcome,
+        }
+    })
+}
+
+fn serve(benchmark: &Benchmark, placement: &Placement, carrier: Carrier, route: Option<CmRoute>) -> Result<()> {
+    let link = Link::new(carrier)?;
+    server::greet(&link)?;
+    let mut dialect = Native::new(link, Role::Server, None, benchmark.contact.limits.frame_bytes);
+    let assignment = dialect
+        .await_request()
+        .and_then(|Request { plan, placement: asked }| Assignment::new(plan, placement, &asked, route));
+    assignment.inspect_err(|error| dialect.abort(error))?.run(&mut dialect, None, 0, &mut Unobserved)
+}
+
+/// The near and the far end's. The far end shares the options that make sense twice.
+fn placements(benchmark: &Benchmark, near_device: Option<&str>) -> (Placement, Placement) {
+    let (mut near, asked, plan) = (benchmark.placement.clone(), &benchmark.request.placement, &benchmark.request.plan);
+    let mut far = Placement {
+        device: asked.device.clone().or(near_device.map(str::to_owned)),
+        port: asked.port.or(near.port.filter(|_| asked.device.is_none())),
+        ipv6_gid: near.ipv6_gid,
+        pkey_index: near.pkey_index,
+        memory: if near.memory == MemoryKind::HugePages && asked.huge_pages.is_none() {
+            MemoryKind::HugePages
+        } else {
+            MemoryKind::Host
+        },
+        on_demand_paging: near.on_demand_paging,
+        payload: near.payload.clone(),
+        affinity: near.affinity.clone(),
+        lock_free: near.lock_free,
+        ..Placement::default()
+    };
+    // Two loops that spin on one CPU would measure the scheduler.
+    let far_end_spins = (plan.posts(Role::Server) || plan.receives(Role::Server)) && !plan.tuning.events;
+    match (&mut near.affinity, &mut far.affinity) {
+        (Affinity::Chosen { cpus: Some(near_cpus), .. }, Affinity::Chosen { cpus: Some(far_cpus), .. })
+            if far_end_spins && near_cpus.len() > 1 =>
+        {
+            *far_cpus = near_cpus.split_off(near_cpus.len() / 2);
+        }
+        (Affinity::Chosen { cpus: Some(near_cpus), .. }, Affinity::Chosen { cpus: Some(far_cpus), .. })
+            if far_end_spins =>
+        {
+            let others: Vec<_> = affinity::current_cpus().into_iter().filter(|cpu| !near_cpus.contains(cpu)).collect();
+            if !others.is_empty() {
+                *far_cpus = others;
+            }
+        }
+        _ => {}
+    }
+    (near, far)
+}

@@ -1,0 +1,148 @@
+//! `rdmaperf serve`: stays up, and runs each client's test on a thread of its own.
+
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+
+use super::server::{self, Assignment, Caller, Listener};
+use super::{Contact, Exit, console};
+use crate::control::auth::TOKEN_VARIABLE;
+use crate::control::greeting::Greeting;
+use crate::control::{Dialect, Link, Native, Request};
+use crate::error::{Result, fail, refuse};
+use crate::measurement::{Row, Setup};
+use crate::plan::{Placement, Role};
+use crate::runner::{LocalPorts, Observer};
+use crate::text::printable;
+
+/// Callers beyond the running ones that may be in their handshake at one time.
+const MOST_IN_HANDSHAKE: usize = 128;
+
+pub struct Serve {
+    pub contact: Contact,
+    pub placement: Placement,
+    /// Serve callers from other hosts without a token.
+    pub open: bool,
+    pub most_runs: usize,
+}
+
+struct Service<'a> {
+    settings: &'a Serve,
+    /// The device of each test that is running.
+    running: Mutex<Vec<String>>,
+    callers: AtomicUsize,
+}
+
+/// Runs its function when dropped, so that a count falls however its thread ends.
+struct OnExit<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnExit<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
+fn log(caller: SocketAddr, event: &str) {
+    // The service outlives whoever reads its log.
+    let _ = console::print(&format!("{caller} {}\n", printable(&event.replace('\n', " "))));
+}
+
+struct Journal(SocketAddr);
+
+impl Observer for Journal {
+    fn started(&mut self, setup: &Setup) {
+        log(self.0, &format!("started {} on {}", setup.plan.tool, setup.local.device));
+    }
+
+    fn measured(&mut self, _: Row) {}
+}
+
+pub fn run(settings: &Serve) -> Result<Exit> {
+    let contact = &settings.contact;
+    let admits = match (&contact.token, settings.open) {
+        (Some(_), _) => "clients that know the token".to_owned(),
+        (None, true) => "anyone".to_owned(),
+        (None, false) if contact.over_rdma_cm || contact.bind_ip()?.is_some_and(|address| !address.is_loopback()) => {
+            refuse!(
+                "serving beyond loopback lets strangers register memory. Give a token with --token_file or {TOKEN_VARIABLE}, or say --open."
+            )
+        }
+        (None, false) => format!("loopback clients only; others need --token_file, {TOKEN_VARIABLE} or --open"),
+    };
+    LocalPorts::require_any_device()?;
+    let mut listener = Listener::bind(contact)?;
+    console::print(&format!(
+        "Listening on {} port {} for {admits}\n",
+        if contact.over_rdma_cm { "rdma_cm" } else { "TCP" },
+        contact.port
+    ))?;
+    let service = &Service { settings, running: Mutex::default(), callers: 0.into() };
+    thread::scope(|scope| {
+        loop {
+            let caller = match listener.next_caller()? {
+                Ok(caller) if service.callers.load(Ordering::Relaxed) < settings.most_runs + MOST_IN_HANDSHAKE => {
+                    caller
+                }
+                // It will try again.
+                Ok(_) => continue,
+                Err(error) => {
+                    console::complain(&error);
+                    continue;
+                }
+            };
+            service.callers.fetch_add(1, Ordering::Relaxed);
+            let (address, counted) = (caller.address, OnExit(|| _ = service.callers.fetch_sub(1, Ordering::Relaxed)));
+            let attend = move || {
+                let _counted = counted;
+                log(
+                    address,
+                    &service.attend(caller).map_or_else(|error| format!("ended: {error}"), |()| "finished".to_owned()),
+                );
+            };
+            if let Err(error) = thread::Builder::new().name("run".into()).spawn_scoped(scope, attend) {
+                log(address, &format!("ended: could not start a thread: {error}"));
+            }
+        }
+    })
+}
+
+impl Service<'_> {
+    fn attend(&self, Caller { carrier, address, route }: Caller) -> Result<()> {
+        let Serve { contact, placement, open, most_runs } = self.settings;
+        let link = Link::new(carrier)?;
+        if !matches!(server::greet(&link)?, Some(Greeting::Rdmaperf { .. })) {
+            fail!(
+                "it is not rdmaperf. A perftest client does not say which test it wants; start that test's own server for it."
+            );
+        }
+        let mut dialect = Native::new(link, Role::Server, contact.token.clone(), contact.limits.frame_bytes);
+        let mut admit = || {
+            if contact.token.is_none() && !open && !address.ip().is_loopback() {
+                fail!(
+                    "it serves only loopback clients. Start it with a token (--token_file or {TOKEN_VARIABLE}) and give the client the same, or with --open."
+                );
+            }
+            let Request { plan, placement: asked } = dialect.await_request()?;
+            plan.check()?;
+            let assignment = Assignment::new(plan, placement, &asked, route.clone())?;
+            let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+            if running.len() >= *most_runs {
+                fail!(
+                    "it is running {} tests, and allows no more at once. Try again later, or raise its --max_runs.",
+                    running.len()
+                );
+            }
+            let neighbours = running.iter().filter(|device| *device == assignment.ports.device_name()).count();
+            running.push(assignment.ports.device_name().to_owned());
+            Ok((assignment, neighbours as u32))
+        };
+        let (assignment, neighbours) = admit().inspect_err(|error| dialect.abort(error))?;
+        let _slot = OnExit(|| {
+            let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
+            let position = running.iter().position(|device| device == assignment.ports.device_name());
+            position.map(|position| running.swap_remove(position));
+        });
+        assignment.run(&mut dialect, Some(contact.limits), neighbours, &mut Journal(address))
+    }
+}
