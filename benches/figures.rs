@@ -67,16 +67,12 @@ fn message_rate(shape: &str) -> Figure {
     // Without -N, perftest keeps two timestamps for each message; it is faster with it.
     let stock_line = format!("{line} -N");
     let mpps = |program: fn(&str) -> End, line: &str| {
-        let pair = Pair {
-            server: program(line),
-            client: program(line),
-        };
+        let pair = Pair { server: program(line), client: program(line) };
         pair.map(End::modelled).run().client.rows()[0][MESSAGE_RATE_COLUMN]
     };
     // Taking turns spreads any change in the machine's speed over both.
-    let (ours, stock): (Vec<_>, Vec<_>) = (0..RUNS)
-        .map(|_| (mpps(End::linked, &line), mpps(End::program, &stock_line)))
-        .unzip();
+    let (ours, stock): (Vec<_>, Vec<_>) =
+        (0..RUNS).map(|_| (mpps(End::linked, &line), mpps(End::program, &stock_line))).unzip();
     let (ours, stock) = (median(ours), median(stock));
     Figure {
         name: format!("8-byte message rate: write_bw {shape}"),
@@ -88,9 +84,7 @@ fn message_rate(shape: &str) -> Figure {
 
 fn latency_memory(iterations: u64) -> Figure {
     let run = Pair::modelled("read_lat", &format!("-n {iterations}")).run();
-    let [server_kib, client_kib] = run
-        .both()
-        .map(|end| end.model_log().only("exit").number("peak_rss_kib"));
+    let [server_kib, client_kib] = run.both().map(|end| end.model_log().only("exit").number("peak_rss_kib"));
     let mib = server_kib.max(client_kib) as f64 / 1024.0;
     Figure {
         name: format!("peak memory: read_lat -n {iterations}"),

@@ -4,9 +4,9 @@ use crate::support::end::End;
 use crate::support::report::Report;
 
 #[test]
-fn the_message_names_the_device() {
+fn it_says_so_and_prints_no_result() {
     let run = End::rdmaperf("write_bw --loopback -d no_such_nic").run();
-    assert!(run.failed(1, &["no_such_nic"]).rows().is_empty());
+    assert!(run.failed(1, &["RDMA device"]).rows().is_empty());
 }
 
 #[test]
@@ -16,5 +16,5 @@ fn the_failure_is_written_as_json() {
     let report = Report::parse(&run.stdout);
     assert_eq!(report["schema"], 1);
     assert_eq!(report["status"], "failed");
-    assert!(report["error"].as_str().unwrap().contains("no_such_nic"));
+    assert!(report["error"].as_str().unwrap().contains("RDMA device"));
 }

@@ -27,9 +27,7 @@ fn counts_that_do_not_divide_evenly_are_exact() {
             assert_eq!(seen.len() as u64, queue_pairs);
             for totals in seen {
                 let bytes = iterations * 8;
-                totals.assert(&format!(
-                    "posted={iterations} retired={iterations} bytes={bytes}"
-                ));
+                totals.assert(&format!("posted={iterations} retired={iterations} bytes={bytes}"));
             }
             assert_eq!(run.server.model_log().total("posted"), 0);
             for end in run.both() {
@@ -107,7 +105,7 @@ fn a_failed_completion_fails_both_ends_and_yields_no_result() {
         let run = Pair::modelled(tool, "-n 1000")
             .with_client(|end| end.env("MODEL_STATUS", RETRY_EXCEEDED))
             .with_client(|end| end.env("MODEL_STATUS_AFTER", "500"))
-            .run_to_failure(&["retry"]);
+            .run_to_failure(&["retries exceeded", "status 12"]);
         for end in run.both() {
             assert_eq!(end.report()["status"], "failed");
             assert!(end.rows().is_empty());

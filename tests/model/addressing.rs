@@ -50,9 +50,7 @@ fn the_partition_is_chosen_by_index() {
 
 #[test]
 fn infiniband_and_ethernet_ports_do_not_connect() {
-    Pair::modelled("write_bw", "")
-        .with_server(|end| end.env("MODEL_LID", "22"))
-        .run_to_failure(&["InfiniBand"]);
+    Pair::modelled("write_bw", "").with_server(|end| end.env("MODEL_LID", "22")).run_to_failure(&["Ethernet", "IB"]);
 }
 
 #[test]

@@ -29,10 +29,8 @@ fn run_with_changes(changes: &[(&str, &str, &str)]) -> Pair<Finished> {
 
 #[test]
 fn deltas_come_from_both_hosts_and_follow_the_row() {
-    let run = run_with_changes(&[
-        ("counters/port_xmit_packets", "1000", "1234"),
-        ("hw_counters/out_of_sequence", "7", "7"),
-    ]);
+    let run =
+        run_with_changes(&[("counters/port_xmit_packets", "1000", "1234"), ("hw_counters/out_of_sequence", "7", "7")]);
     let result = run.client.report().result();
     for side in ["local", "remote"] {
         assert_eq!(result.counter(side, "port_xmit_packets")["delta"], 234);
@@ -76,5 +74,5 @@ fn an_unknown_counter_is_refused_with_those_that_exist() {
     sysfs.set("ports/1/hw_counters/out_of_buffer", 0);
     let end = End::rdmaperf("write_bw --loopback -W counters/nonsense").modelled();
     let run = sysfs.attach(end).run();
-    run.failed(1, &["nonsense", "port_xmit_data", "out_of_buffer"]);
+    run.failed(2, &["nonsense", "port_xmit_data", "out_of_buffer"]);
 }

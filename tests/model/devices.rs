@@ -16,14 +16,12 @@ fn a_host_without_devices_is_told_how_to_get_one() {
 #[test]
 fn an_unknown_device_gets_the_list_of_known_ones() {
     let run = loopback("write_bw -d mlx5_9").run();
-    run.failed(1, &["mlx5_9", "model0"]);
+    run.failed(1, &["RDMA device", "mlx5_9", "model0"]);
 }
 
 #[test]
 fn the_first_active_port_is_the_default() {
-    let run = Pair::modelled("write_bw", "")
-        .with_client(|end| end.env("MODEL_PORTS", "down,active,active"))
-        .run();
+    let run = Pair::modelled("write_bw", "").with_client(|end| end.env("MODEL_PORTS", "down,active,active")).run();
     run.client.model_log().only("init").assert("port=2");
     run.client.model_log().only("rtr").assert("port=2");
     run.server.model_log().only("rtr").assert("port=1");
@@ -55,7 +53,7 @@ fn an_infiniband_port_that_stays_in_init_points_to_the_subnet_manager() {
 
 #[test]
 fn a_queue_deeper_than_the_device_allows_is_refused() {
-    let run = loopback("write_bw -t 40000").run();
+    let run = loopback("write_bw -t 40000 -n 50000").run();
     run.failed(1, &["40000", "32768"]);
 }
 

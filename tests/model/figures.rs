@@ -7,8 +7,7 @@ use crate::support::report::Report;
 
 fn on_link(gbps: f64, tool: &str, options: &str) -> Pair<Finished> {
     let pair = Pair::modelled(tool, options);
-    pair.map(|end| end.env("MODEL_GBPS", gbps.to_string()))
-        .run()
+    pair.map(|end| end.env("MODEL_GBPS", gbps.to_string())).run()
 }
 
 #[track_caller]
@@ -52,10 +51,7 @@ fn each_direction_of_a_bidirectional_run_has_its_own_link() {
 
 #[test]
 fn rates_follow_from_the_messages_and_the_window() {
-    let result = on_link(100.0, "read_bw", "-s 3000 -n 777 -q 3")
-        .client
-        .report()
-        .result();
+    let result = on_link(100.0, "read_bw", "-s 3000 -n 777 -q 3").client.report().result();
     let per_second = result.number("messages") / result.number("window_seconds");
     let gbps = per_second * 3000.0 * 8.0 / 1e9;
     assert_near(result.number("average_gbps") / gbps, 1.0, 1e-6);
@@ -75,11 +71,7 @@ fn a_timed_run_counts_only_between_its_margins() {
 
 #[test]
 fn no_latency_is_below_the_round_trip() {
-    for (tool, options) in [
-        ("read_lat", "-n 2000"),
-        ("atomic_lat", "-n 2000"),
-        ("read_lat", "-D 1 -f 0"),
-    ] {
+    for (tool, options) in [("read_lat", "-n 2000"), ("atomic_lat", "-n 2000"), ("read_lat", "-D 1 -f 0")] {
         let pair = Pair::modelled(tool, options);
         let run = pair.map(|end| end.env("MODEL_RTT_NS", "20000")).run();
         let result = run.client.report().result();

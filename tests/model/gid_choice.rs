@@ -3,8 +3,7 @@
 use crate::support::end::End;
 use crate::support::pair::Pair;
 
-const DUAL_STACK: &str =
-    "v1=fe80::1,v2=fe80::1,v1=2001:db8::1,v2=2001:db8::1,,,v1=192.0.2.1,v2=192.0.2.1";
+const DUAL_STACK: &str = "v1=fe80::1,v2=fe80::1,v1=2001:db8::1,v2=2001:db8::1,,,v1=192.0.2.1,v2=192.0.2.1";
 
 fn with_tables(client: &str, server: &str) -> Pair<End> {
     Pair::modelled("write_bw", "-n 5")

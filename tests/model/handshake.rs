@@ -46,25 +46,16 @@ fn a_conflict_names_the_option_and_both_values_on_both_ends() {
 
 #[test]
 fn a_servers_option_also_conflicts_with_the_clients_default() {
-    for (options, words) in [
-        ("-s 2222", &["-s", "2222", "65536"][..]),
-        ("-b", &["-b"]),
-        ("-a", &["-a"]),
-    ] {
+    for (options, words) in [("-s 2222", &["-s", "2222", "65536"][..]), ("-b", &["-b"]), ("-a", &["-a"])] {
         let pair = Pair::modelled("write_bw", "");
-        pair.with_server(|end| end.args(options))
-            .run_to_failure(words);
+        pair.with_server(|end| end.args(options)).run_to_failure(words);
     }
 }
 
 #[test]
 fn different_tools_name_each_other() {
-    let pair = Pair {
-        server: End::rdmaperf("read_bw"),
-        client: End::rdmaperf("write_bw"),
-    };
-    pair.map(End::modelled)
-        .run_to_failure(&["read_bw", "write_bw"]);
+    let pair = Pair { server: End::rdmaperf("read_bw"), client: End::rdmaperf("write_bw") };
+    pair.map(End::modelled).run_to_failure(&["read_bw", "write_bw"]);
 }
 
 #[test]

@@ -64,7 +64,7 @@ fn the_document_describes_both_ends() {
         assert_eq!(report["status"], "ok");
         assert_eq!(report["tool"], "write_bw");
         assert_eq!(report["role"], role);
-        assert_eq!(report["local/version"], env!("CARGO_PKG_VERSION"));
+        assert_eq!(report["local/version"], concat!("rdmaperf ", env!("CARGO_PKG_VERSION")));
         assert_eq!(report["remote/device"], "model0");
     }
     assert!(server["remote/command_line"].to_string().contains("4321"));
@@ -82,9 +82,7 @@ fn json_on_standard_output_has_it_to_itself() {
 
 fn listed_samples(run: &Finished) -> Vec<f64> {
     let (_, list) = run.stdout.split_once("#, usec\n").expect("no sample list");
-    let values = list
-        .lines()
-        .map_while(|line| line.split_once(", ")?.1.trim().parse().ok());
+    let values = list.lines().map_while(|line| line.split_once(", ")?.1.trim().parse().ok());
     values.collect()
 }
 

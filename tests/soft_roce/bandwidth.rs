@@ -8,9 +8,7 @@ use crate::support::{BANDWIDTH_TOOLS, assert_near};
 #[track_caller]
 fn assert_moves(tool: &str, options: &str, messages: u64, packets: u64) {
     let source = if tool == "read_bw" { SERVER } else { CLIENT };
-    let (run, [sent]) = counting([(source, "sent_pkts")], || {
-        Pair::soft_roce(tool, options).run()
-    });
+    let (run, [sent]) = counting([(source, "sent_pkts")], || Pair::soft_roce(tool, options).run());
     assert_eq!(sent, messages * packets);
     for end in run.both() {
         assert_eq!(end.report().result()["messages"], messages);
@@ -51,9 +49,8 @@ fn inline_messages_arrive() {
 #[test]
 #[ignore = "needs Soft-RoCE: run scripts/test"]
 fn a_short_receive_queue_is_refilled() {
-    let (run, [received]) = counting([(SERVER, "rdma_recvs")], || {
-        Pair::soft_roce("send_bw", "-s 64 -n 301 -q 2 -r 7").run()
-    });
+    let (run, [received]) =
+        counting([(SERVER, "rdma_recvs")], || Pair::soft_roce("send_bw", "-s 64 -n 301 -q 2 -r 7").run());
     assert_eq!(received, 602);
     assert_eq!(run.server.report().result()["messages"], 602);
 }
@@ -67,9 +64,8 @@ fn a_bidirectional_run_sends_from_both_ends() {
             "send_bw" => "rdma_sends",
             _ => "sent_pkts",
         };
-        let (run, moved) = counting([(CLIENT, counter), (SERVER, counter)], || {
-            Pair::soft_roce(tool, "-b -s 8 -n 101 -q 2").run()
-        });
+        let (run, moved) =
+            counting([(CLIENT, counter), (SERVER, counter)], || Pair::soft_roce(tool, "-b -s 8 -n 101 -q 2").run());
         let requests_and_answers = if tool == "send_bw" { 202 } else { 404 };
         assert_eq!(moved, [requests_and_answers; 2]);
         for end in run.both() {
@@ -84,9 +80,7 @@ fn a_sweep_sends_every_size() {
     let sizes = (1..=23).map(|power| 1_u64 << power);
     let packets: u64 = sizes.map(|size| size.div_ceil(MTU)).sum();
     for tool in ["write_bw", "send_bw"] {
-        let (run, [sent]) = counting([(CLIENT, "sent_pkts")], || {
-            Pair::soft_roce(tool, "-a -n 2").run()
-        });
+        let (run, [sent]) = counting([(CLIENT, "sent_pkts")], || Pair::soft_roce(tool, "-a -n 2").run());
         assert_eq!(sent, 2 * packets);
         assert_eq!(run.both().map(|end| end.rows().len()), [23, 23]);
     }

@@ -22,9 +22,7 @@ fn deltas_of_a_timed_run_leave_out_the_margins() {
     // The delay, not the emulator's changing speed, sets the pace.
     let _delay = Fault::netem(CLIENT, "delay 10ms");
     let options = "-s 64 -t 4 -D 4 -f 1 -W hw_counters/sent_pkts,hw_counters/rcvd_pkts";
-    let (run, [whole_run]) = counting([(CLIENT, "sent_pkts")], || {
-        Pair::soft_roce("write_bw", options).run()
-    });
+    let (run, [whole_run]) = counting([(CLIENT, "sent_pkts")], || Pair::soft_roce("write_bw", options).run());
     let result = run.client.report().result();
     let messages = result.number("messages");
     assert_near(messages / whole_run as f64, 0.5, 0.15);
@@ -51,5 +49,5 @@ fn lost_packets_show_in_the_counters_and_not_in_the_message_count() {
 #[ignore = "needs Soft-RoCE: run scripts/test"]
 fn an_unknown_counter_is_refused_with_the_kernels_list() {
     let end = End::rdmaperf("write_bw --loopback -d rxe0 -W counters/port_xmit_data");
-    end.run().failed(1, &["port_xmit_data", "sent_pkts"]);
+    end.run().failed(2, &["port_xmit_data", "sent_pkts"]);
 }

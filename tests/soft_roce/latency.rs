@@ -13,9 +13,8 @@ fn is_ping_pong(tool: &str) -> bool {
 #[ignore = "needs Soft-RoCE: run scripts/test"]
 fn each_sample_is_one_exchange() {
     for tool in LATENCY_TOOLS {
-        let (run, sent) = counting([(CLIENT, "sent_pkts"), (SERVER, "sent_pkts")], || {
-            Pair::soft_roce(tool, "-n 101").run()
-        });
+        let (run, sent) =
+            counting([(CLIENT, "sent_pkts"), (SERVER, "sent_pkts")], || Pair::soft_roce(tool, "-n 101").run());
         // In a ping-pong each end also acknowledges the other's message.
         let expected = if is_ping_pong(tool) { 202 } else { 101 };
         assert_eq!(sent, [expected; 2]);
@@ -43,9 +42,7 @@ fn write_and_send_report_half_the_round_trip_and_the_others_all_of_it() {
 fn a_write_sweep_waits_for_the_whole_of_each_message() {
     let sizes = (1..=23).map(|power| 1_u64 << power);
     let packets: u64 = sizes.map(|size| size.div_ceil(MTU)).sum();
-    let (run, [answered]) = counting([(SERVER, "sent_pkts")], || {
-        Pair::soft_roce("write_lat", "-a -n 1").run()
-    });
+    let (run, [answered]) = counting([(SERVER, "sent_pkts")], || Pair::soft_roce("write_lat", "-a -n 1").run());
     assert!(answered > packets, "the server sent {answered} packets");
     let results = run.client.report().list("results");
     assert_eq!(results.len(), 23);
@@ -59,9 +56,7 @@ fn a_write_sweep_waits_for_the_whole_of_each_message() {
 #[ignore = "needs Soft-RoCE: run scripts/test"]
 fn a_timed_ping_pong_ends_on_both_sides_and_has_percentiles() {
     for tool in ["write_lat", "send_lat"] {
-        let (run, [sent]) = counting([(CLIENT, "sent_pkts")], || {
-            Pair::soft_roce(tool, "-D 1 -f 0").run()
-        });
+        let (run, [sent]) = counting([(CLIENT, "sent_pkts")], || Pair::soft_roce(tool, "-D 1 -f 0").run());
         let result = run.client.report().result();
         let exchanges = result.count("messages");
         let with_the_last = 2 * exchanges..=2 * (exchanges + 2);

@@ -17,23 +17,16 @@ impl Placement {
     fn of_client(nic_node: i32, adjust: impl FnOnce(End) -> End) -> Self {
         let (sysfs, hold) = (FakeSysfs::new(), Hold::new());
         sysfs.set("device/numa_node", nic_node);
-        let mut running = Pair::modelled("write_bw", "-n 5")
-            .with_client(|end| adjust(hold.attach(sysfs.attach(end))))
-            .start();
-        let cpus = hold.during(&mut running.client, |client| {
-            client.kernel_status("Cpus_allowed_list")
-        });
+        let mut running =
+            Pair::modelled("write_bw", "-n 5").with_client(|end| adjust(hold.attach(sysfs.attach(end)))).start();
+        let cpus = hold.during(&mut running.client, |client| client.kernel_status("Cpus_allowed_list"));
         let client = running.finish().succeeded().client;
         let regions = client.model_log().all("mr");
         let holds_pages = |node: &u64| {
             let key = format!("node{node}_pages");
             regions.iter().any(|region| region.number(&key) > 0)
         };
-        Self {
-            cpus,
-            memory_nodes: (0..2).filter(holds_pages).collect(),
-            header: client.header("NUMA node").to_owned(),
-        }
+        Self { cpus, memory_nodes: (0..2).filter(holds_pages).collect(), header: client.header("NUMA node").to_owned() }
     }
 
     #[track_caller]
@@ -96,6 +89,6 @@ fn soft_roce_runs_unbound_or_on_the_node_asked_for() {
 fn a_node_or_core_that_does_not_exist_is_an_error() {
     for option in ["--numa_node", "--pin_cores"] {
         let end = End::rdmaperf(&format!("write_bw --loopback -d rxe0 {option} 7"));
-        end.run().failed(1, &["7"]);
+        end.run().failed(2, &[option, "7"]);
     }
 }

@@ -22,10 +22,7 @@ fn two_ends_meet_on_port_18515_with_no_options() {
 #[ignore = "needs Soft-RoCE: run scripts/test"]
 fn loopback_crosses_between_two_devices_and_says_what_it_is() {
     let end = End::rdmaperf("send_bw --loopback -d rxe0 --peer_dev rxe1 -s 64 -n 50").json();
-    let (run, [sent, received]) =
-        counting([(CLIENT, "rdma_sends"), (SERVER, "rdma_recvs")], || {
-            end.run().succeeded()
-        });
+    let (run, [sent, received]) = counting([(CLIENT, "rdma_sends"), (SERVER, "rdma_recvs")], || end.run().succeeded());
     assert_eq!([sent, received], [50, 50]);
     let report = run.report();
     assert_eq!(report["loopback"], true);

@@ -63,11 +63,6 @@ impl Packet {
             4 => (ip[1], &ip[20..]),
             _ => (ip[0] << 4 | ip[1] >> 4, &ip[40..]),
         };
-        Self {
-            ip_version,
-            traffic_class,
-            source_port: u16::from_be_bytes([udp[0], udp[1]]),
-            opcode: udp[8],
-        }
+        Self { ip_version, traffic_class, source_port: u16::from_be_bytes([udp[0], udp[1]]), opcode: udp[8] }
     }
 }

@@ -23,11 +23,7 @@ pub struct End {
 impl End {
     /// Any program on the `PATH`: `End::program("ib_write_bw -n 5")` is stock perftest.
     pub fn program(line: &str) -> Self {
-        Self {
-            words: split(line).collect(),
-            environment: Vec::new(),
-            files: TempDir::new().unwrap(),
-        }
+        Self { words: split(line).collect(), environment: Vec::new(), files: TempDir::new().unwrap() }
     }
 
     /// `End::rdmaperf("write_bw -n 5")`.
@@ -74,16 +70,12 @@ impl End {
     /// Gives it the modelled NIC, whose settings are environment variables (see `model-nic.c`).
     pub fn modelled(self) -> Self {
         let log = self.files.path().join(Finished::MODEL_LOG);
-        self.env("LD_PRELOAD", model::library())
-            .env("MODEL_LOG", log)
+        self.env("LD_PRELOAD", model::library()).env("MODEL_LOG", log)
     }
 
     pub fn spawn(self) -> Running {
         let mut command = Command::new(&self.words[0]);
-        command
-            .args(&self.words[1..])
-            .env("LD_LIBRARY_PATH", library_path_without_cargos())
-            .envs(self.environment);
+        command.args(&self.words[1..]).env("LD_LIBRARY_PATH", library_path_without_cargos()).envs(self.environment);
         Running::start(command, self.files)
     }
 

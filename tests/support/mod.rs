@@ -20,8 +20,5 @@ pub const LATENCY_TOOLS: [&str; 4] = ["write_lat", "read_lat", "send_lat", "atom
 
 #[track_caller]
 pub fn assert_near(actual: f64, expected: f64, tolerance: f64) {
-    assert!(
-        (actual - expected).abs() <= tolerance,
-        "{actual} is not within {tolerance} of {expected}"
-    );
+    assert!((actual - expected).abs() <= tolerance, "{actual} is not within {tolerance} of {expected}");
 }

@@ -74,10 +74,7 @@ impl ModelLog {
             let name = words.next().unwrap_or_default().to_owned();
             let pairs = words.filter_map(|word| word.split_once('='));
             let fields = pairs.map(|(key, value)| (key.into(), value.into()));
-            Event {
-                name,
-                fields: fields.collect(),
-            }
+            Event { name, fields: fields.collect() }
         };
         Self(text.lines().map(event).collect())
     }

@@ -19,10 +19,7 @@ impl<T> Pair<T> {
     }
 
     pub fn map<U>(self, mut change: impl FnMut(T) -> U) -> Pair<U> {
-        Pair {
-            server: change(self.server),
-            client: change(self.client),
-        }
+        Pair { server: change(self.server), client: change(self.client) }
     }
 
     pub fn with_server(mut self, change: impl FnOnce(T) -> T) -> Self {
@@ -39,10 +36,7 @@ impl<T> Pair<T> {
 impl Pair<End> {
     /// A bare server and a client with `options`, both writing JSON.
     pub fn rdmaperf(tool: &str, options: &str) -> Self {
-        Self {
-            server: End::rdmaperf(tool).json(),
-            client: End::rdmaperf(tool).args(options).json(),
-        }
+        Self { server: End::rdmaperf(tool).json(), client: End::rdmaperf(tool).args(options).json() }
     }
 
     pub fn modelled(tool: &str, options: &str) -> Self {
@@ -56,8 +50,7 @@ impl Pair<End> {
     /// The client gets rxe0 and the server rxe1. The long ACK timeout keeps a stall of the
     /// emulator from causing retransmissions, which would spoil exact packet counts.
     pub fn on_soft_roce(self) -> Self {
-        self.with_client(|end| end.args("-d rxe0 -u 20"))
-            .with_server(|end| end.args("-d rxe1 -u 20"))
+        self.with_client(|end| end.args("-d rxe0 -u 20")).with_server(|end| end.args("-d rxe1 -u 20"))
     }
 
     #[track_caller]
@@ -70,10 +63,7 @@ impl Pair<End> {
         let port = free_port();
         let server = self.server.listen(port);
         let client = self.client.args(&format!("-p {port} {loopback_address}"));
-        Pair {
-            server,
-            client: client.spawn(),
-        }
+        Pair { server, client: client.spawn() }
     }
 
     /// Runs both ends, which must succeed.
@@ -86,30 +76,21 @@ impl Pair<End> {
     #[track_caller]
     pub fn run_to_failure(self, words: &[&str]) -> Pair<Finished> {
         let Pair { server, client } = self.start().finish();
-        Pair {
-            client: client.failed(1, words),
-            server: server.failed(1, words),
-        }
+        Pair { client: client.failed(1, words), server: server.failed(1, words) }
     }
 }
 
 impl Pair<Running> {
     #[track_caller]
     pub fn finish(self) -> Pair<Finished> {
-        Pair {
-            client: self.client.finish(),
-            server: self.server.finish(),
-        }
+        Pair { client: self.client.finish(), server: self.server.finish() }
     }
 }
 
 impl Pair<Finished> {
     #[track_caller]
     pub fn succeeded(self) -> Self {
-        Pair {
-            client: self.client.succeeded(),
-            server: self.server.succeeded(),
-        }
+        Pair { client: self.client.succeeded(), server: self.server.succeeded() }
     }
 }
 

@@ -70,13 +70,7 @@ impl Running {
             .unwrap_or_else(|error| {
                 panic!("{command_line}: {error}; scripts/install-packages installs what tests need")
             });
-        Self {
-            child: OwnedChild(child),
-            traces: Traces {
-                command_line,
-                files,
-            },
-        }
+        Self { child: OwnedChild(child), traces: Traces { command_line, files } }
     }
 
     pub fn pid(&self) -> u32 {
@@ -111,17 +105,13 @@ impl Running {
     #[track_caller]
     pub fn wait_for_text(&mut self, text: &str) {
         self.wait_until(&format!("printing {text:?}"), |process| {
-            ["stdout", "stderr"]
-                .iter()
-                .any(|stream| process.traces.read(stream).contains(text))
+            ["stdout", "stderr"].iter().any(|stream| process.traces.read(stream).contains(text))
         });
     }
 
     #[track_caller]
     pub fn wait_for_model_event(&mut self, event: &str) {
-        self.wait_until(&format!("the model's {event} event"), |process| {
-            !process.model_log().all(event).is_empty()
-        });
+        self.wait_until(&format!("the model's {event} event"), |process| !process.model_log().all(event).is_empty());
     }
 
     pub fn model_log(&self) -> ModelLog {
@@ -131,9 +121,7 @@ impl Running {
     /// A field of the main thread's `status` file in `/proc`, such as `Cpus_allowed_list`.
     pub fn kernel_status(&self, field: &str) -> String {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
-        let value = status
-            .lines()
-            .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
         value.unwrap().trim().to_owned()
     }
 
@@ -147,12 +135,7 @@ impl Running {
         let Some(status) = poll(limit, || self.child.0.try_wait().unwrap()) else {
             panic!("still running after {limit:?}");
         };
-        Finished {
-            status,
-            stdout: self.traces.read("stdout"),
-            stderr: self.traces.read("stderr"),
-            traces: self.traces,
-        }
+        Finished { status, stdout: self.traces.read("stdout"), stderr: self.traces.read("stderr"), traces: self.traces }
     }
 }
 
@@ -199,9 +182,7 @@ impl Finished {
 
     /// The result rows: lines of nothing but numbers.
     pub fn rows(&self) -> Vec<Vec<f64>> {
-        let numbers = |line: &str| -> Option<Vec<f64>> {
-            line.split_whitespace().map(|w| w.parse().ok()).collect()
-        };
+        let numbers = |line: &str| -> Option<Vec<f64>> { line.split_whitespace().map(|w| w.parse().ok()).collect() };
         let rows = self.stdout.lines().filter_map(numbers);
         rows.filter(|row| !row.is_empty()).collect()
     }

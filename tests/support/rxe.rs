@@ -11,14 +11,8 @@ pub struct Rxe {
     netdev: &'static str,
 }
 
-pub const CLIENT: Rxe = Rxe {
-    name: "rxe0",
-    netdev: "veth0",
-};
-pub const SERVER: Rxe = Rxe {
-    name: "rxe1",
-    netdev: "veth1",
-};
+pub const CLIENT: Rxe = Rxe { name: "rxe0", netdev: "veth0" };
+pub const SERVER: Rxe = Rxe { name: "rxe1", netdev: "veth1" };
 pub const MTU: u64 = 4096;
 pub const IPV6_GID_INDEX: u64 = 2;
 
@@ -31,20 +25,14 @@ impl Rxe {
     }
 
     pub fn counter(self, name: &str) -> u64 {
-        let path = format!(
-            "/sys/class/infiniband/{}/ports/1/hw_counters/{name}",
-            self.name
-        );
+        let path = format!("/sys/class/infiniband/{}/ports/1/hw_counters/{name}", self.name);
         let text = fs::read_to_string(path).expect("no Soft-RoCE device: use scripts/test");
         text.trim().parse().unwrap()
     }
 }
 
 /// Runs `action`, and says how far each of the kernel's `counters` moved meanwhile.
-pub fn counting<T, const N: usize>(
-    counters: [(Rxe, &str); N],
-    action: impl FnOnce() -> T,
-) -> (T, [u64; N]) {
+pub fn counting<T, const N: usize>(counters: [(Rxe, &str); N], action: impl FnOnce() -> T) -> (T, [u64; N]) {
     let read = || {
         // The kernel caches counters for their `lifespan`, 12 ms here.
         sleep(Duration::from_millis(30));
