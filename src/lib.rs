@@ -11,6 +11,8 @@ mod error;
 mod fabric;
 mod ffi;
 mod host;
+#[cfg(any(test, fuzzing))]
+pub mod hostile_peer;
 mod measurement;
 mod memory;
 mod plan;

@@ -9,8 +9,9 @@ pub const GIB: u64 = 1 << 30;
 /// CPU numbers above this do not fit the C library's affinity mask.
 const HIGHEST_CPU: usize = 1023;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum BandwidthUnit {
+    #[default]
     GigabitsPerSecond,
     MebibytesPerSecond,
 }

@@ -28,7 +28,8 @@ pub fn check_usable(port: &Port, ipv6: bool, device: &str) -> Result<()> {
         None if port.link_layer == LinkLayer::InfiniBand && !port.grh_required => Ok(()),
         _ if port.gids.is_empty() => fail!(
             "port {number} of {device} has no GID that this process can use.\n\
-             Give its network interface an IP address. In a pod, move that interface or a macvlan of it into the pod, or use the host's network."
+             Give its network interface an IP address. In a pod, move that interface or a macvlan of it into the \
+             pod, or use the host's network."
         ),
         Some(index) => fail!(
             "GID index {index} of {device} port {number} is empty; indexes differ between hosts and pods.\n\
@@ -36,7 +37,8 @@ pub fn check_usable(port: &Port, ipv6: bool, device: &str) -> Result<()> {
             comma_separated(&port.gids)
         ),
         None => fail!(
-            "--ipv6 needs an IPv6 GID, and {device} port {number} has only: {}.\nGive its network interface an IPv6 address, or leave out --ipv6.",
+            "--ipv6 needs an IPv6 GID, and {device} port {number} has only: {}.\n\
+             Give its network interface an IPv6 address, or leave out --ipv6.",
             comma_separated(&port.gids)
         ),
     }
@@ -80,7 +82,10 @@ pub fn choose_pair(client: &Port, server: &Port, ipv6: bool) -> Result<Option<[G
             None => "has".to_owned(),
         } + ": " + &comma_separated(&port.gids);
         fail!(
-            "the two ends' GIDs differ in {difference}.\nThe client {}.\nThe server {}.\nLeave out -x and --ipv6, or choose a matching pair.",
+            "the two ends' GIDs differ in {difference}.\n\
+             The client {}.\n\
+             The server {}.\n\
+             Leave out -x and --ipv6, or choose a matching pair.",
             describe(client),
             describe(server)
         );

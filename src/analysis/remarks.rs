@@ -19,7 +19,8 @@ pub fn about_setup(setup: &Setup, loopback: bool) -> Vec<String> {
         (settings.mtu < local.ports[0].mtu, "The peer's MTU is the lower one, so the path uses that."),
         (
             has_grh_option && settings.gids.is_empty(),
-            "This InfiniBand path has no global route header for --tclass, --flow_label or -L to go in. Add -x 0 for one.",
+            "This InfiniBand path has no global route header for --tclass, --flow_label or -L to go in. Add -x 0 \
+             for one.",
         ),
         (plan.cq_moderation > Some(settings.tx_depth), "-Q is capped at the send queue's depth."),
         (
@@ -39,16 +40,25 @@ pub fn about_row(plan: &Plan, row: &Row) -> Vec<String> {
     let (size, transport) = (row.size, plan.transport);
     match row.lost_messages {
         Some(lost @ 1..) if plan.tool.is_latency() => {
-            remarks.push(format!("{transport} lost {lost} exchanges of {size} bytes. They were repeated, and are not among the samples."));
+            remarks.push(format!(
+                "{transport} lost {lost} exchanges of {size} bytes. They were repeated, and are not among the \
+                 samples."
+            ));
         }
         Some(lost @ 1..) => remarks.push(format!(
-            "{transport} lost {lost} messages of {size} bytes; the row counts only those that arrived. A deeper -r or a --rate_limit helps a receiver that cannot keep up."
+            "{transport} lost {lost} messages of {size} bytes; the row counts only those that arrived. A deeper -r \
+             or a --rate_limit helps a receiver that cannot keep up."
         )),
         None if !transport.is_reliable() && plan.uses_receives() => {
-            remarks.push(format!("This peer does not say what arrived, so {transport} loss is unknown and the row counts what was sent."));
+            remarks.push(format!(
+                "This peer does not say what arrived, so {transport} loss is unknown and the row counts what was \
+                 sent."
+            ));
         }
         None if !transport.is_reliable() => remarks.push(
-            "A plain UC write leaves no trace at the far end, so loss is unknown and the row counts what was sent. --write_with_imm counts arrivals.".to_owned(),
+            "A plain UC write leaves no trace at the far end, so loss is unknown and the row counts what was sent. \
+             --write_with_imm counts arrivals."
+                .to_owned(),
         ),
         _ => {}
     }
@@ -56,10 +66,18 @@ pub fn about_row(plan: &Plan, row: &Row) -> Vec<String> {
     let (shortest, longest) = (windows().fold(f64::INFINITY, f64::min), windows().fold(0.0, f64::max));
     match plan.length {
         Length::Iterations(_) if shortest < 0.9 * longest => remarks.push(
-            "One direction finished well before the other, so their sum overstates what ran at once. -D measures both over one window.".to_owned(),
+            "One direction finished well before the other, so their sum overstates what ran at once. -D measures \
+             both over one window."
+                .to_owned(),
         ),
-        Length::Timed { duration, margin } if !plan.validate_data && longest > 1.25 * (duration - 2 * margin).as_secs_f64() => {
-            remarks.push("Completions were too far apart for the window, which was lengthened to end on one. Raise -D, or lower -Q or -s.".to_owned());
+        Length::Timed { duration, margin }
+            if !plan.validate_data && longest > 1.25 * (duration - 2 * margin).as_secs_f64() =>
+        {
+            remarks.push(
+                "Completions were too far apart for the window, which was lengthened to end on one. Raise -D, or \
+                 lower -Q or -s."
+                    .to_owned(),
+            );
         }
         _ => {}
     }
@@ -70,8 +88,10 @@ pub fn about_row(plan: &Plan, row: &Row) -> Vec<String> {
 pub fn about_corruption(row: &Row) -> Option<String> {
     let Mismatch { queue_pair, message, offset, expected, found } = row.check.as_ref()?.first_mismatch?;
     Some(format!(
-        "data arrived wrong. The first bad byte is at offset {offset} of message {message} ({} bytes) on queue pair {queue_pair}: {found:#04x} in place of {expected:#04x}.\n\
-         The link's own checksums passed, so suspect a host: its memory, PCIe path or NIC firmware. Try --disable_pcie_relaxed, and other devices.",
+        "data arrived wrong. The first bad byte is at offset {offset} of message {message} ({} bytes) on queue \
+         pair {queue_pair}: {found:#04x} in place of {expected:#04x}.\n\
+         The link's own checksums passed, so suspect a host: its memory, PCIe path or NIC firmware. Try \
+         --disable_pcie_relaxed, and other devices.",
         row.size
     ))
 }

@@ -1,11 +1,17 @@
 //! From the words on the command line to validated settings.
 
 mod applicability;
+mod combinations;
+mod contact;
 mod flags;
 mod payload;
+mod plan;
+#[cfg(test)]
+mod properties;
 mod refused;
 mod resolve;
 mod serve;
+mod small_file;
 mod spelling;
 mod values;
 
@@ -153,7 +159,8 @@ fn explain(error: &clap::Error, command: &clap::Command, name: &str) -> Error {
         }
         (ErrorKind::UnknownArgument, ..) if !argument.starts_with('-') => {
             format!(
-                "'{argument}' is one word too many. Give one host at most, and check that each option has its value."
+                "'{argument}' is one word too many. Give one host at most, and check that each option has its \
+                 value."
             )
         }
         _ => {

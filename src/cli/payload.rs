@@ -8,7 +8,7 @@ use crate::units::MIB;
 const LARGEST_FILE: u64 = 64 * MIB;
 
 pub fn load(path: &Path) -> Result<Vec<u8>> {
-    let bytes = super::resolve::read_small_file("--payload_file_path", path, LARGEST_FILE)?;
+    let bytes = super::small_file::read_small_file("--payload_file_path", path, LARGEST_FILE)?;
     parse(&decode(&bytes)).map_err(|problem| {
         Error::usage(format!("{}: {problem}. Write 32-bit words such as 0xaaaaaaaa,0xbbbbbbbb.", path.display()))
     })

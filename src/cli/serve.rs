@@ -2,6 +2,7 @@
 
 use clap::Parser;
 
+use super::contact::contact;
 use super::flags::{AffinityFlags, LimitFlags, ListenFlags};
 use super::resolve;
 use super::values::ranged;
@@ -39,8 +40,7 @@ impl ServeFlags {
         if self.open && self.listen.token_file.is_some() {
             refuse!("--open serves anyone, and --token_file only those who know the token. Give one of them.");
         }
-        let contact =
-            Contact { over_rdma_cm: self.rdma_cm, ..resolve::contact(self.listen, &self.limits, !self.open)? };
+        let contact = Contact { over_rdma_cm: self.rdma_cm, ..contact(self.listen, &self.limits, !self.open)? };
         let placement =
             Placement { device: self.ib_dev, affinity: resolve::affinity(self.affinity)?, ..Placement::default() };
         Ok(Serve { contact, placement, open: self.open, most_runs: self.max_runs })

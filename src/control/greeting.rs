@@ -43,7 +43,8 @@ impl Greeting {
     pub fn check_protocol(&self, role: Role) -> Result<()> {
         match *self {
             Self::Rdmaperf { protocol } if protocol != PROTOCOL => fail!(
-                "this {} speaks rdmaperf protocol {PROTOCOL} and the {} speaks protocol {protocol}. Install the same release on both ends.",
+                "this {} speaks rdmaperf protocol {PROTOCOL} and the {} speaks protocol {protocol}. Install the \
+                 same release on both ends.",
                 role.name(),
                 role.other().name()
             ),
@@ -65,13 +66,15 @@ pub fn exchange(link: &Link, role: Role, patience: Duration) -> Result<Option<Gr
             Arrival::Closed => return Ok(None),
             Arrival::NotYet if began.elapsed() < patience => {}
             Arrival::NotYet => fail!(
-                "the {peer} took the connection but never greeted. It is stopped, busy with another client, or another program; check -p."
+                "the {peer} took the connection but never greeted. It is stopped, busy with another client, or \
+                 another program; check -p."
             ),
         }
     }
     let Some(greeting) = Greeting::parse(&link.take(LENGTH)) else {
         fail!(
-            "the {peer} is neither rdmaperf nor perftest. Check the address and -p, and give --dont_xchg_versions to both ends or to neither."
+            "the {peer} is neither rdmaperf nor perftest. Check the address and -p, and give --dont_xchg_versions \
+             to both ends or to neither."
         );
     };
     Ok((role == Role::Client || link.send(&ours()).is_ok()).then_some(greeting))

@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 pub use link::{Carrier, Link, Outlet, READ_TICK};
 pub use native::Native;
 pub use perftest::{Perftest, opening as perftest_opening};
+#[cfg(any(test, fuzzing))]
+pub use {native::transcript as native_transcript, perftest::transcript as perftest_transcript};
 
 use crate::error::{Error, Result};
 use crate::fabric::QpAddress;
@@ -46,10 +48,15 @@ pub enum Notice {
 
 /// The client's ruling on the next batch of a validated run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub enum NextBatch {
-    Measured,
-    InMargin,
-    None,
+pub struct NextBatch {
+    /// For each queue pair.
+    pub messages: u64,
+    /// False in a margin.
+    pub measured: bool,
+}
+
+impl NextBatch {
+    pub const NONE: Self = Self { messages: 0, measured: false };
 }
 
 /// The steps of a run, in the order in which both ends take them.

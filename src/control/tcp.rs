@@ -94,18 +94,27 @@ impl Listener {
             }),
         };
         let socket = socket.map_err(|error| match error.kind() {
-            ErrorKind::AddrInUse => failure!("TCP port {port} is in use. Find its owner with `ss -ltnp sport = :{port}`, or give both ends another port with -p."),
-            ErrorKind::PermissionDenied => failure!("listening on TCP port {port} needs root. Give both ends a port from 1024 up with -p."),
-            ErrorKind::AddrNotAvailable => failure!("--bind_source_ip is not an address of this host. Choose one from `ip address`."),
+            ErrorKind::AddrInUse => failure!(
+                "TCP port {port} is in use. Find its owner with `ss -ltnp sport = :{port}`, or give both ends \
+                 another port with -p."
+            ),
+            ErrorKind::PermissionDenied => {
+                failure!("listening on TCP port {port} needs root. Give both ends a port from 1024 up with -p.")
+            }
+            ErrorKind::AddrNotAvailable => {
+                failure!("--bind_source_ip is not an address of this host. Choose one from `ip address`.")
+            }
             _ => failure!("could not listen on TCP port {port}: {error}."),
         })?;
         Ok(Self { socket, opening, strangers: VecDeque::new() })
     }
 
     /// The next connection that opens as a client does. Others are dropped, and hold nobody up.
-    pub fn next_client(&mut self) -> Result<(Carrier, SocketAddr)> {
+    /// `check` runs while waiting, and may end the wait.
+    pub fn next_client(&mut self, mut check: impl FnMut() -> Result<()>) -> Result<(Carrier, SocketAddr)> {
         loop {
             signals::check()?;
+            check()?;
             self.admit_stranger();
             for _ in 0..self.strangers.len() {
                 let Some(mut stranger) = self.strangers.pop_front() else { break };

@@ -156,7 +156,7 @@ impl<'a> Outbound<'a> {
             None => {}
             Some(Milestone::Entered(phase)) => pulse.enter(phase),
             Some(Milestone::TimeIsUp) => {
-                pulse.enter(Phase::AfterWindow);
+                pulse.enter(Phase::LastMargin);
                 sender.wind_down();
                 self.pacer = None;
             }

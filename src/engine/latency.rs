@@ -80,7 +80,7 @@ impl<'a> Latency<'a> {
         let clock = self.clock;
         let start = clock.now();
         let schedule = Schedule::new(self.length, start, self.ticks_per_second);
-        let phase = if schedule.open > start { Phase::BeforeWindow } else { Phase::InWindow };
+        let phase = if schedule.open > start { Phase::FirstMargin } else { Phase::Window };
         let mut window = Window { schedule, phase, first_tick: start, last_tick: start, pending: None };
         pulse.enter(phase);
         let unanswered = match self.part.initiates {
@@ -173,17 +173,17 @@ impl Window {
     /// Accounts for an exchange. Returns whether that took long enough to need a new clock reading.
     #[inline(always)]
     fn take(&mut self, began: u64, ended: u64, is_sample: bool, samples: &mut Samples, pulse: &Pulse) -> bool {
-        if self.phase == Phase::AfterWindow {
+        if self.phase == Phase::LastMargin {
             return false;
         }
         if !is_sample {
             self.first_tick = ended;
             return false;
         }
-        if self.phase == Phase::BeforeWindow && ended >= self.schedule.open {
+        if self.phase == Phase::FirstMargin && ended >= self.schedule.open {
             // The margin's samples were kept in case the run was interrupted before its window.
             samples.clear();
-            (self.phase, self.first_tick) = (Phase::InWindow, ended);
+            (self.phase, self.first_tick) = (Phase::Window, ended);
             pulse.enter(self.phase);
             return true;
         }
@@ -191,7 +191,7 @@ impl Window {
             (self.pending, self.last_tick) = (Some(ended.saturating_sub(began)), ended);
         }
         if ended >= self.schedule.close {
-            self.phase = Phase::AfterWindow;
+            self.phase = Phase::LastMargin;
             pulse.enter(self.phase);
         }
         let needs_room = samples.needs_room();
@@ -210,6 +210,6 @@ impl Window {
 
     #[inline(always)]
     fn is_over(&self, now: u64) -> bool {
-        now >= self.schedule.end && self.phase == Phase::AfterWindow
+        now >= self.schedule.end && self.phase == Phase::LastMargin
     }
 }

@@ -93,11 +93,11 @@ impl Meter {
     pub fn start_sending(&mut self, now: u64) -> Phase {
         self.start_waiting(now);
         if self.schedule.open > now {
-            return Phase::BeforeWindow;
+            return Phase::FirstMargin;
         }
         self.opened = Some(self.start);
         self.next_checkpoint = self.checkpoints.add(self.start.point);
-        Phase::InWindow
+        Phase::Window
     }
 
     /// Call after each poll that completed something, with a clock reading taken after that poll.
@@ -121,7 +121,7 @@ impl Meter {
             }
             self.opened = Some(Edge { point, on_second_port: on_second_port() });
             self.next_checkpoint = self.checkpoints.add(point);
-            return Some(Milestone::Entered(Phase::InWindow));
+            return Some(Milestone::Entered(Phase::Window));
         };
         if point.tick >= close {
             let first = opened.point.completed;
@@ -133,7 +133,7 @@ impl Meter {
                 return Some(if point.tick >= end {
                     Milestone::TimeIsUp
                 } else {
-                    Milestone::Entered(Phase::AfterWindow)
+                    Milestone::Entered(Phase::LastMargin)
                 });
             }
         }

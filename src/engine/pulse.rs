@@ -7,9 +7,9 @@ const UNKNOWN: u64 = u64::MAX;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
-    BeforeWindow,
-    InWindow,
-    AfterWindow,
+    FirstMargin,
+    Window,
+    LastMargin,
 }
 
 pub struct Pulse {
@@ -73,7 +73,7 @@ impl Pulse {
     }
 
     pub fn phase(&self) -> Phase {
-        [Phase::BeforeWindow, Phase::InWindow, Phase::AfterWindow][usize::from(self.phase.load(Relaxed))]
+        [Phase::FirstMargin, Phase::Window, Phase::LastMargin][usize::from(self.phase.load(Relaxed))]
     }
 
     /// This end's traffic is over, and with it the timing of that traffic.

@@ -112,7 +112,12 @@ fn bind_as_chosen(node: Option<usize>, pinned: Option<&[usize]>) -> Result<Bindi
         cpus = near;
         topology
             .bind_memory(&memory, MemoryBindingPolicy::Bind, MemoryBindingFlags::THREAD | MemoryBindingFlags::STRICT)
-            .map_err(|error| failure!("could not bind memory to NUMA node {node}: {error}. A container needs CAP_SYS_NICE for that; or use --pin_cores."))?;
+            .map_err(|error| {
+                failure!(
+                    "could not bind memory to NUMA node {node}: {error}. A container needs CAP_SYS_NICE for that; \
+                     or use --pin_cores."
+                )
+            })?;
     }
     if let Some(pinned) = pinned {
         cpus.clear();

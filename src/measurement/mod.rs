@@ -3,10 +3,14 @@
 mod row;
 mod setup;
 
+use std::ops::Range;
+
 use serde::{Deserialize, Serialize};
 
 pub use row::{Direction, Row};
 pub use setup::{Binding, Endpoint, Settings, Setup};
+
+const PLAUSIBLE_WINDOWS: Range<f64> = 1e-10..1e10;
 
 /// Messages that went one way.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -25,9 +29,9 @@ impl Traffic {
     }
 
     fn is_plausible(&self) -> bool {
-        self.window_seconds >= 1e-10
-            && self.window_seconds.is_finite()
-            && self.peak_messages_per_second.is_finite()
+        PLAUSIBLE_WINDOWS.contains(&self.window_seconds)
+            && self.messages > 0
+            && (0.0..1e30).contains(&self.peak_messages_per_second)
             && self.second_port_messages <= self.messages
     }
 }
@@ -53,8 +57,7 @@ impl Latency {
     }
 
     fn is_plausible(&self) -> bool {
-        let mut figures = self.times().into_iter().chain([self.window_seconds]);
-        self.window_seconds >= 1e-10 && figures.all(|figure| figure.is_finite() && figure >= 0.0)
+        PLAUSIBLE_WINDOWS.contains(&self.window_seconds) && self.times().iter().all(|time| (0.0..1e18).contains(time))
     }
 }
 

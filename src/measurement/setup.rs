@@ -6,7 +6,7 @@ use crate::fabric::{GidEntry, Port, QpAddress};
 use crate::plan::{Plan, Role};
 
 /// How one end introduces itself.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Endpoint {
     pub version: String,
     /// The next four are empty for a peer that speaks perftest's dialect, which does not tell.

@@ -46,7 +46,8 @@ pub fn file(path: &Path, offset: u64, length: u64) -> Result<MmapRaw> {
     let needed = offset.saturating_add(length);
     if let Some(short) = file.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() < needed) {
         fail!(
-            "{name} holds {} bytes, and --mmap needs {needed}. Extend it with `truncate -s {needed}`, or lower -s or -q.",
+            "{name} holds {} bytes, and --mmap needs {needed}. Extend it with `truncate -s {needed}`, or lower -s \
+             or -q.",
             short.len()
         );
     }

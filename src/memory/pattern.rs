@@ -92,14 +92,14 @@ mod tests {
 
     proptest! {
         #[test]
-        fn one_flipped_bit_is_found_at_its_offset(length in 1..40_000u64, place: prop::sample::Index, bit in 0..8) {
+        fn one_flipped_bit_is_found_at_its_offset(length in 1..40_000u64, place: prop::sample::Index, bit in 0..8u8) {
             let (buffer, scratch) = (Buffer::allocate(&MemoryKind::Host, length).unwrap(), &mut Scratch::default());
             let (pattern, offset) = (Pattern::of(&[1, 2]), place.index(length as usize) as u64);
             pattern.write(&buffer, 0, length, scratch);
             prop_assert_eq!(pattern.first_difference(&buffer, 0, length, scratch), None);
             let expected = buffer.byte(offset).get();
-            buffer.byte(offset).set(expected ^ (1 << bit));
-            let difference = Difference { offset, expected, found: expected ^ (1 << bit) };
+            buffer.byte(offset).set(expected ^ (1u8 << bit));
+            let difference = Difference { offset, expected, found: expected ^ (1u8 << bit) };
             prop_assert_eq!(pattern.first_difference(&buffer, 0, length, scratch), Some(difference));
         }
     }

@@ -128,8 +128,8 @@ impl Plan {
         for (list_option, list, depth_option, depth) in lists {
             if let Some((list, depth)) = list.zip(depth).filter(|(list, depth)| list > depth) {
                 refuse!(
-                    "a list of {list} ({list_option}) does not fit a queue of {depth} ({depth_option}). \
-                     Raise {depth_option} or lower {list_option}."
+                    "a list of {list} ({list_option}) does not fit a queue of {depth} ({depth_option}). Raise \
+                     {depth_option} or lower {list_option}."
                 );
             }
         }

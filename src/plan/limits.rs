@@ -30,15 +30,16 @@ impl Limits {
     pub fn admit(&self, plan: &Plan, sizes: usize, memory: u64) -> Result<()> {
         if plan.queue_pairs() > self.queue_pairs {
             fail!(
-                "the test needs {} queue pairs, and the server allows {}. Lower -q, or raise the server's --max_qps.",
+                "the test needs {} queue pairs, and the server allows {}. Lower -q, or raise the server's \
+                 --max_qps.",
                 plan.queue_pairs(),
                 self.queue_pairs
             );
         }
         if memory > self.buffer_bytes {
             fail!(
-                "the test needs {memory} bytes of buffers and queues, and the server allows {}. \
-                 Lower -s or -q, or raise the server's --max_buffer_bytes.",
+                "the test needs {memory} bytes of buffers and queues, and the server allows {}. Lower -s or -q, or \
+                 raise the server's --max_buffer_bytes.",
                 self.buffer_bytes
             );
         }

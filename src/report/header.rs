@@ -7,7 +7,10 @@ use crate::measurement::Setup;
 use crate::plan::{Operation, Plan, Verb};
 use crate::text::printable;
 
-pub const WAITING_BANNER: &str = "\n************************************\n* Waiting for client to connect... *\n************************************\n";
+pub const WAITING_BANNER: &str = "\n\
+                                  ************************************\n\
+                                  * Waiting for client to connect... *\n\
+                                  ************************************\n";
 
 pub(super) fn title(plan: &Plan) -> String {
     let operation = match plan.operation() {

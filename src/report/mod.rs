@@ -10,7 +10,7 @@ pub mod table;
 use crate::units::BandwidthUnit;
 
 /// How the table looks.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Style {
     /// Started under one of perftest's names, so its output is what scripts expect.
     pub as_perftest: bool,

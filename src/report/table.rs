@@ -26,7 +26,9 @@ pub fn heading(plan: &Plan, style: &Style) -> String {
             format!(" #bytes        #iterations       t_avg[{time}]    tps average")
         }
         true => format!(
-            " #bytes #iterations    t_min[{time}]    t_max[{time}]  t_typical[{time}]    t_avg[{time}]    t_stdev[{time}]   99% percentile[{time}]   99.9% percentile[{time}] "
+            " #bytes \
+             #iterations    t_min[{time}]    t_max[{time}]  t_typical[{time}]    t_avg[{time}]    t_stdev[{time}]   99% \
+             percentile[{time}]   99.9% percentile[{time}] "
         ),
     };
     if style.per_port {
@@ -106,7 +108,9 @@ fn latency(plan: &Plan, row: &Row, latency: &Latency, style: &Style) -> String {
             format!(" {size:<7}       {iterations}            {mean:<7.2}        {:<7.2}", row.messages_per_second())
         }
         false => format!(
-            " {size:<7} {iterations}          {min:<7.2}        {max:<7.2}      {median:<7.2}  \t       {mean:<7.2}     \t{stdev:<7.2}\t\t{p99:<7.2} \t\t{p99_9:<7.2}"
+            " {size:<7} \
+             {iterations}          {min:<7.2}        {max:<7.2}      {median:<7.2}  \t       {mean:<7.2}     \t{stdev:<7.2}\t\t{p99:<7.2} \
+             \t\t{p99_9:<7.2}"
         ),
     }
 }
@@ -152,17 +156,9 @@ mod tests {
     use crate::plan::plan_for;
     use crate::units::BandwidthUnit;
 
-    const STYLE: Style = Style {
-        as_perftest: true,
-        unit: BandwidthUnit::MebibytesPerSecond,
-        only: None,
-        list_sorted: false,
-        list_unsorted: false,
-        cycles_per_microsecond: None,
-        cpu_util: false,
-        both_directions: false,
-        per_port: false,
-    };
+    fn perftests() -> Style {
+        Style { as_perftest: true, unit: BandwidthUnit::MebibytesPerSecond, ..Style::default() }
+    }
 
     fn rendered(tool: &str, report: EndReport, style: Style) -> String {
         let plan = Plan { length: crate::plan::Length::Iterations(200), ..plan_for(tool) };
@@ -179,10 +175,10 @@ mod tests {
         };
         let report = EndReport { size: 1024, sent: Some(sent), ..Default::default() };
         assert_eq!(
-            rendered("write_bw", report.clone(), STYLE),
+            rendered("write_bw", report.clone(), perftests()),
             " 1024       200              11.72              9.77   \t\t     0.010000\n"
         );
-        let gigabits = Style { unit: BandwidthUnit::GigabitsPerSecond, ..STYLE };
+        let gigabits = Style { unit: BandwidthUnit::GigabitsPerSecond, ..perftests() };
         assert_eq!(
             rendered("write_bw", report, gigabits),
             " 1024       200           0.098304            0.081920            0.010000\n"
@@ -203,8 +199,9 @@ mod tests {
             p99_9: 2400.25,
         };
         assert_eq!(
-            rendered("write_lat", EndReport { size: 1024, latency: Some(latency), ..Default::default() }, STYLE),
-            " 1024    200          69.50          2400.25      107.00   \t       214.00      \t378.50 \t\t2300.00 \t\t2400.25\n"
+            rendered("write_lat", EndReport { size: 1024, latency: Some(latency), ..Default::default() }, perftests()),
+            " 1024    200          69.50          2400.25      107.00   \t       214.00      \t378.50 \t\t2300.00 \
+             \t\t2400.25\n"
         );
     }
 }

@@ -1,6 +1,8 @@
 //! One test between two ends: connect, run, collect. It is written once, for both roles and both dialects.
 
+mod buffers;
 mod cm;
+mod connection;
 mod layout;
 mod paths;
 mod ports;
@@ -17,6 +19,7 @@ mod watchdog;
 use std::time::Instant;
 
 pub use cm::{CmListener, CmRoute, connect as connect_over_rdma_cm};
+pub use layout::Layout;
 pub use ports::LocalPorts;
 
 use crate::control::Dialect;
@@ -24,9 +27,8 @@ use crate::error::Result;
 use crate::host::{self, affinity};
 use crate::measurement::{Row, Setup};
 use crate::plan::{Limits, Placement, Plan, Role};
-use layout::Layout;
+use connection::Resources;
 use paths::Paths;
-use resources::Resources;
 
 /// Hears of a run as it goes.
 pub trait Observer {
@@ -86,7 +88,7 @@ fn connect_and_run(
     let addresses = [local_queue_pairs.as_slice(), &remote_queue_pairs];
     let resources = kept.insert(match rendezvous {
         Some(rendezvous) => pending.connect(job, &paths, addresses, &mut rendezvous.meet(&remote, dialect))?,
-        None => pending.connect(job, &paths, addresses, &mut resources::Direct)?,
+        None => pending.connect(job, &paths, addresses, &mut connection::Direct)?,
     });
     dialect.connected()?;
 

@@ -105,7 +105,8 @@ fn static_rate(plan: &Plan) -> Result<u8> {
         Route::STATIC_RATES.iter().find(|(_, megabits)| (f64::from(*megabits) * 1e6 / wanted - 1.0).abs() < 1e-3);
     found.map(|&(code, _)| code).ok_or_else(|| {
         failure!(
-            "--rate_limit comes to {} Gb/s for each queue pair, and hardware offers only: {}. Use --rate_limit_type=SW for any other.",
+            "--rate_limit comes to {} Gb/s for each queue pair, and hardware offers only: {}. Use \
+             --rate_limit_type=SW for any other.",
             wanted / 1e9,
             comma_separated(Route::STATIC_RATES.map(|(_, megabits)| f64::from(megabits) / 1e3))
         )
@@ -120,10 +121,12 @@ pub fn explain_connection_error(error: &io::Error, path: &Path, device: &str) ->
     match path.route.global.filter(|_| unresolved) {
         Some(GlobalRoute { dgid, sgid_index, .. }) => failure!(
             "the peer's GID {dgid} does not resolve from GID index {sgid_index} of {device}: {error}.\n\
-             That GID's interface needs a route and an ARP or neighbour answer: try `ping -I INTERFACE {dgid}`. Choose devices (-d) and GIDs (-x) on one network."
+             That GID's interface needs a route and an ARP or neighbour answer: try `ping -I INTERFACE {dgid}`. \
+             Choose devices (-d) and GIDs (-x) on one network."
         ),
         None => failure!(
-            "could not connect a queue pair on {device}: {error}.\nThe device refused the path. Check -x, -m, -S and --pkey_index, and see dmesg."
+            "could not connect a queue pair on {device}: {error}.\n\
+             The device refused the path. Check -x, -m, -S and --pkey_index, and see dmesg."
         ),
     }
 }

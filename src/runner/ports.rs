@@ -51,12 +51,13 @@ impl LocalPorts {
             false => Ok(names),
             true if in_kernel => fail!(
                 "no RDMA device can be used, though the kernel lists one.\n\
-                 Install its provider (ibverbs-providers, or libibverbs on RHEL), run `modprobe ib_uverbs`, and in a container pass in /dev/infiniband."
+                 Install its provider (ibverbs-providers, or libibverbs on RHEL), run `modprobe ib_uverbs`, and in \
+                 a container pass in /dev/infiniband."
             ),
             true => fail!(
                 "no RDMA device was found.\n\
-                 Load the NIC's driver (such as mlx5_ib), or make a Soft-RoCE device on an Ethernet interface:\n  \
-                 sudo modprobe rdma_rxe && sudo rdma link add rxe0 type rxe netdev eth0"
+                 Load the NIC's driver (such as mlx5_ib), or make a Soft-RoCE device on an Ethernet \
+                 interface:\n  sudo modprobe rdma_rxe && sudo rdma link add rxe0 type rxe netdev eth0"
             ),
         }
     }
@@ -147,10 +148,12 @@ fn check_active(device: &Device, number: u8) -> Result<()> {
     match device.port_state(number) {
         Ok(PortState::Active) => Ok(()),
         Ok(PortState::Down) => fail!(
-            "port {number} of {name} is down. Check its cable and switch port, and on RoCE bring its network interface up with `ip link set`."
+            "port {number} of {name} is down. Check its cable and switch port, and on RoCE bring its network \
+             interface up with `ip link set`."
         ),
         Ok(PortState::Unconfigured) => fail!(
-            "port {number} of {name} has a link, but no subnet manager has configured it. Start opensm on one node, or the switch's manager."
+            "port {number} of {name} has a link, but no subnet manager has configured it. Start opensm on one \
+             node, or the switch's manager."
         ),
         Err(error) => fail!("could not query port {number} of {name}: {error}. See dmesg."),
     }
@@ -163,7 +166,8 @@ fn usable_port(device: &Device, number: u8, placement: &Placement) -> Result<Por
     let mut port = device.port(number).map_err(unreadable)?;
     if let Some(forced) = placement.link_layer.filter(|&forced| forced != port.link_layer) {
         fail!(
-            "--force-link is {forced}, but port {number} of {name} is {}. Choose another port, or leave the option out.",
+            "--force-link is {forced}, but port {number} of {name} is {}. Choose another port, or leave the option \
+             out.",
             port.link_layer
         );
     }

@@ -163,10 +163,12 @@ fn blockage(trial: &Trial, mtu: u32) -> Error {
     match trial.passed {
         0 => failure!(
             "no RDMA packet arrives, not even a small one, though the control connection works.\n\
-             Check that the devices (-d) and GIDs (-x) are on one network, that nothing filters UDP port 4791, and the VLAN, traffic class and partition key."
+             Check that the devices (-d) and GIDs (-x) are on one network, that nothing filters UDP port 4791, and \
+             the VLAN, traffic class and partition key."
         ),
         _ => failure!(
-            "small packets arrive and full-MTU ones do not: {}-byte payloads are dropped, on a path set to MTU {mtu}.\n\
+            "small packets arrive and full-MTU ones do not: {}-byte payloads are dropped, on a path set to MTU \
+             {mtu}.\n\
              A switch or interface on the way has a lower MTU. Raise it to {} or more, or run with a lower -m.",
             trial.packet_bytes,
             mtu + 104
@@ -177,6 +179,7 @@ fn blockage(trial: &Trial, mtu: u32) -> Error {
 /// What to say when the path works, and so is not the cause.
 pub fn passable_but(problem: Error) -> Result<()> {
     Err(problem.with_advice(
-        "A probe on a new queue pair got through, so the loss is heavy, or affects only some flows or sizes. Look at -W counters, and try another --flow_label.",
+        "A probe on a new queue pair got through, so the loss is heavy, or affects only some flows or sizes. Look \
+         at -W counters, and try another --flow_label.",
     ))
 }

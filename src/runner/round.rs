@@ -5,10 +5,10 @@ use std::thread;
 use std::time::Instant;
 
 use super::Job;
+use super::connection::Resources;
 use super::layout::Layout;
 use super::paths::Paths;
 use super::probe::Probe;
-use super::resources::Resources;
 use super::sampler::Sampler;
 use super::supervisor::{Ending, Supervisor, describe};
 use super::watchdog::Watchdog;

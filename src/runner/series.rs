@@ -53,7 +53,8 @@ pub fn run(session: &mut Session, sizes: &[u64], dialect: &mut dyn Dialect, obse
                     observer.measured(Row { samples: reports.samples, ..row });
                 }
                 _ if expects_row && !cut_short => fail!(
-                    "too few {} messages of {size} bytes arrived to measure. Check the path with -c RC, which can tell why, or raise -n or -D.",
+                    "too few {} messages of {size} bytes arrived to measure. Check the path with -c RC, which can \
+                     tell why, or raise -n or -D.",
                     plan.transport
                 ),
                 _ => {}

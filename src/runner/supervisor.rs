@@ -64,7 +64,7 @@ impl Supervisor<'_, '_> {
         let began = Instant::now();
         let mut state = State {
             began,
-            phase: Phase::BeforeWindow,
+            phase: Phase::FirstMargin,
             told_sent: false,
             told_done: false,
             peer_sent: !self.job.plan.drives(self.job.role.other()),
@@ -91,7 +91,8 @@ impl Supervisor<'_, '_> {
             }
             if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
                 fail!(
-                    "the test has run for as long as the server allows. Shorten it, or raise the server's --max_duration."
+                    "the test has run for as long as the server allows. Shorten it, or raise the server's \
+                     --max_duration."
                 );
             }
             match self.dialect.next_notice(self.next_tick(&state)) {
@@ -107,8 +108,8 @@ impl Supervisor<'_, '_> {
     fn next_tick(&self, state: &State) -> Duration {
         let next_edge = match (self.round.length, state.phase) {
             _ if self.watchdog.is_probing() => return 10 * FINE_TICK,
-            (Length::Timed { margin, .. }, Phase::BeforeWindow) if self.leads => margin,
-            (Length::Timed { duration, margin }, Phase::InWindow) if self.leads => duration - margin,
+            (Length::Timed { margin, .. }, Phase::FirstMargin) if self.leads => margin,
+            (Length::Timed { duration, margin }, Phase::Window) if self.leads => duration - margin,
             _ => return TICK,
         };
         next_edge.saturating_sub(state.began.elapsed()).clamp(FINE_TICK, TICK)
@@ -130,7 +131,7 @@ impl Supervisor<'_, '_> {
     /// Passes on what the loop has published.
     fn relay(&mut self, state: &mut State) -> Result<()> {
         let sent_total = self.pulse.sent_total();
-        for (phase, notice) in [(Phase::InWindow, Notice::WindowOpened), (Phase::AfterWindow, Notice::WindowClosed)] {
+        for (phase, notice) in [(Phase::Window, Notice::WindowOpened), (Phase::LastMargin, Notice::WindowClosed)] {
             let is_timed = matches!(self.round.length, Length::Timed { .. });
             if self.leads && is_timed && state.phase < phase && self.pulse.phase() >= phase {
                 state.phase = phase;
@@ -184,22 +185,21 @@ impl Supervisor<'_, '_> {
         }
         let is_sending = self.leads && !state.told_sent;
         let is_lossy = !plan.transport.is_reliable();
-        let awaits_stragglers = loop_is_running && is_lossy && state.peer_sent && !is_sending;
+        // A stock ping-pong does not resend, so there a loss is the end of the run and not of a round.
+        let may_lack_some = is_lossy && (native || !plan.tool.is_latency());
+        let awaits_stragglers = loop_is_running && may_lack_some && state.peer_sent && !is_sending;
         if awaits_stragglers && state.last_arrival.elapsed() > if native { STRAGGLERS } else { UNANNOUNCED_STRAGGLERS }
         {
             self.pulse.halt();
         }
         // A UC or UD send completes whether or not it arrives, so only arrivals show that the path works.
         let peer_sends_blind = is_lossy && !plan.tool.is_latency() && plan.drives(self.job.role.other());
-        self.watchdog.observe(if peer_sends_blind && native {
-            received
-        } else {
-            self.pulse.completed().wrapping_add(received)
-        });
         if peer_sends_blind && native {
-            self.watchdog.patrol(self.dialect, false)
-        } else if is_sending || (loop_is_running && !native) {
-            self.watchdog.patrol(self.dialect, true)
+            self.watchdog.patrol(self.dialect, received, false)
+        } else if is_sending {
+            self.watchdog.patrol(self.dialect, self.pulse.completed(), true)
+        } else if loop_is_running && !native {
+            self.watchdog.patrol(self.dialect, received, true)
         } else {
             Ok(())
         }
@@ -245,7 +245,8 @@ pub fn describe(fault: &Fault) -> Error {
             failure!("a work request on queue pair {qp_number:#x} ended with: {status}")
         }
         Fault::Call { verb, error } => failure!(
-            "{verb} was refused: {error}.\nThe device or its provider does not offer this combination of options, or was reset. See dmesg."
+            "{verb} was refused: {error}.\n\
+             The device or its provider does not offer this combination of options, or was reset. See dmesg."
         ),
     }
 }

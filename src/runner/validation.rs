@@ -2,7 +2,7 @@
 //!
 //! Filling and checking happen between batches, so the timed loop and the operation stay as they are.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::layout::stride;
 use super::round::Session;
@@ -13,8 +13,8 @@ use crate::measurement::{DataCheck, EndReport, Mismatch, Traffic};
 use crate::memory::pattern::{Pattern, Scratch};
 use crate::plan::{Length, Purpose, Role, Round, Verb};
 
-/// Keeps a batch of small messages short, so that a timed run ends on time.
-const MOST_MESSAGES_PER_BATCH: u64 = 8192;
+/// A timed run doubles its batches only while they are quicker than this, so that it ends on time.
+const SHORT_BATCH: Duration = Duration::from_millis(50);
 
 struct Batch {
     size: u64,
@@ -24,34 +24,31 @@ struct Batch {
 }
 
 pub fn run(session: &mut Session, round: &Round, dialect: &mut dyn Dialect) -> Result<Reports> {
-    let fair_share =
-        (MOST_MESSAGES_PER_BATCH / session.queues.lanes.len() as u64).max(session.job.plan.effective_tx_depth().into());
-    let most = session.layout.batch_length(round.size).min(fair_share);
+    let capacity = session.layout.batch_length(round.size);
     let (began, scratch) = (Instant::now(), &mut Scratch::default());
     let mut total = EndReport { size: round.size, ..Default::default() };
     let mut batch = Batch { size: round.size, first: 0, count: 0 };
-    let mut has_measured = false;
+    let (mut has_measured, mut previous_start) = (false, began);
     while !total.cut_short {
         batch.first += batch.count;
-        let (proposal, left) = match round.length {
-            Length::Iterations(count) => (
-                if batch.first < count { NextBatch::Measured } else { NextBatch::None },
-                count.saturating_sub(batch.first),
-            ),
+        let was_short = std::mem::replace(&mut previous_start, Instant::now()).elapsed() < SHORT_BATCH;
+        let grown = (batch.count * (1 + u64::from(was_short))).max(session.job.plan.effective_tx_depth().into());
+        let ruling = dialect.next_batch(match round.length {
+            Length::Iterations(count) => NextBatch { messages: count.saturating_sub(batch.first), measured: true },
             Length::Timed { duration, margin } => match began.elapsed() {
-                now if now < margin => (NextBatch::InMargin, most),
-                now if now < duration - margin || !has_measured => (NextBatch::Measured, most),
-                now => (if now < duration { NextBatch::InMargin } else { NextBatch::None }, most),
+                now if now >= duration && has_measured => NextBatch::NONE,
+                now => {
+                    NextBatch { messages: grown, measured: now >= margin && (now < duration - margin || !has_measured) }
+                }
             },
-        };
-        batch.count = most.min(left);
-        let ruling = dialect.next_batch(proposal)?;
-        match ruling {
-            NextBatch::Measured => session.sampler.open(),
-            _ => session.sampler.close(true),
-        }
-        if ruling == NextBatch::None || batch.count == 0 {
+        })?;
+        batch.count = ruling.messages.min(capacity);
+        if batch.count == 0 {
             break;
+        }
+        match ruling.measured {
+            true => session.sampler.open(),
+            false => session.sampler.close(true),
         }
         fill(session, &batch, scratch);
         let (report, _) = session
@@ -60,7 +57,7 @@ pub fn run(session: &mut Session, round: &Round, dialect: &mut dyn Dialect) -> R
         if !report.cut_short {
             check(session, &batch, scratch, &mut total.check);
         }
-        if ruling == NextBatch::Measured {
+        if ruling.measured {
             has_measured = true;
             total.sent = [total.sent, report.sent].into_iter().flatten().reduce(joined);
         }

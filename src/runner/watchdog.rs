@@ -59,18 +59,15 @@ impl<'a, 'b> Watchdog<'a, 'b> {
         }
     }
 
-    pub fn observe(&mut self, progress: u64) {
-        if std::mem::replace(&mut self.progress, progress) != progress {
-            (self.last_progress, self.probing, self.vouched) = (Instant::now(), false, false);
-        }
-    }
-
     pub fn is_probing(&self) -> bool {
         self.probing
     }
 
-    /// Call regularly while progress is due. With `gives_up`, silence alone ends the run in the end.
-    pub fn patrol(&mut self, dialect: &mut dyn Dialect, gives_up: bool) -> Result<()> {
+    /// Call regularly while `progress` should be rising. With `gives_up`, silence alone ends the run in the end.
+    pub fn patrol(&mut self, dialect: &mut dyn Dialect, progress: u64, gives_up: bool) -> Result<()> {
+        if std::mem::replace(&mut self.progress, progress) != progress {
+            (self.last_progress, self.probing, self.vouched) = (Instant::now(), false, false);
+        }
         let quiet = self.last_progress.elapsed();
         if self.probing || quiet.min(self.last_probe.elapsed()) > PROBE_AFTER {
             self.examine(dialect)?;
@@ -83,8 +80,8 @@ impl<'a, 'b> Watchdog<'a, 'b> {
             (true, _) => probe::passable_but(stalled),
             (false, true) => Err(stalled.with_advice("Check the path between the devices, and dmesg on both hosts.")),
             (false, false) => Err(stalled.with_advice(
-                "The perftest peer is stopped, runs with other options, or lost a message; or the path drops RDMA packets. \
-                 With rdmaperf on both ends the run can tell which.",
+                "The perftest peer is stopped, runs with other options, or lost a message; or the path drops RDMA \
+                 packets. With rdmaperf on both ends the run can tell which.",
             )),
         }
     }

@@ -201,13 +201,9 @@ impl PendingQueuePair {
                 sys::ibv_modify_qp(self.qp.as_ptr(), &mut attributes, (mask::IBV_QP_STATE | required).0 as i32)
             })?;
         }
-        let address_handle = match self.config.transport {
-            // SAFETY: the domain is alive, and the queue pair that holds the handle keeps it so.
-            Transport::Ud => {
-                Some(Handle::new(unsafe { sys::ibv_create_ah(self.domain.pd.as_ptr(), &mut attributes.ah_attr) })?)
-            }
-            _ => None,
-        };
+        // SAFETY: the domain is alive, and the queue pair that holds the handle keeps it so.
+        let create_ah = || Handle::new(unsafe { sys::ibv_create_ah(self.domain.pd.as_ptr(), &mut attributes.ah_attr) });
+        let address_handle = (self.config.transport == Transport::Ud).then(create_ah).transpose()?;
         let datagram_peer =
             address_handle.map(|ah| DatagramPeer { ah, qp_number: path.dest_qp_num, _domain: self.domain.clone() });
         Ok(Arc::new(QueuePair { created: self, datagram_peer }))

@@ -32,7 +32,8 @@ impl Status {
             ),
             IBV_WC_WR_FLUSH_ERR => (
                 "work request flushed",
-                "The queue pair had already stopped: the peer made a bad request or left, or the port or device was reset. See the peer's message and dmesg.",
+                "The queue pair had already stopped: the peer made a bad request or left, or the port or device \
+                 was reset. See the peer's message and dmesg.",
             ),
             IBV_WC_MW_BIND_ERR => ("memory window bind error", DEVICE_FAULT),
             IBV_WC_BAD_RESP_ERR => (
@@ -45,19 +46,23 @@ impl Status {
             ),
             IBV_WC_REM_INV_REQ_ERR => (
                 "remote invalid request",
-                "The peer expects another operation, a smaller message, another MTU or fewer outstanding reads. Run the same test with the same -s, -m and -o on both ends.",
+                "The peer expects another operation, a smaller message, another MTU or fewer outstanding reads. \
+                 Run the same test with the same -s, -m and -o on both ends.",
             ),
             IBV_WC_REM_ACCESS_ERR => (
                 "remote access error",
-                "The request fell outside the peer's buffer or its rights. The likely cause is mismatched options: run the same test with the same -s, -a, -q and -b on both ends.",
+                "The request fell outside the peer's buffer or its rights. The likely cause is mismatched options: \
+                 run the same test with the same -s, -a, -q and -b on both ends.",
             ),
             IBV_WC_REM_OP_ERR => (
                 "remote operation error",
-                "The peer's device could not reach its own buffer, or the buffer was too small. Give both ends the same -s; check the peer's IOMMU and dmesg.",
+                "The peer's device could not reach its own buffer, or the buffer was too small. Give both ends the \
+                 same -s; check the peer's IOMMU and dmesg.",
             ),
             IBV_WC_RETRY_EXC_ERR => (
                 "transport retries exceeded",
-                "The peer never acknowledged. Usual causes: a wrong GID (-x), VLAN or partition key, a firewall, a switch MTU below the path MTU, or heavy loss (raise -u).",
+                "The peer never acknowledged. Usual causes: a wrong GID (-x), VLAN or partition key, a firewall, a \
+                 switch MTU below the path MTU, or heavy loss (raise -u).",
             ),
             IBV_WC_RNR_RETRY_EXC_ERR => (
                 "receiver-not-ready retries exceeded",

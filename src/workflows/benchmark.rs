@@ -76,7 +76,8 @@ impl Benchmark {
     fn measure(&self, recorder: &mut Recorder) -> Result<()> {
         if self.wants_cuda {
             fail!(
-                "this release cannot use CUDA memory, and never puts host memory in its place. Leave out --use_cuda and --use_cuda_bus_id to measure host memory."
+                "this release cannot use CUDA memory, and never puts host memory in its place. Leave out \
+                 --use_cuda and --use_cuda_bus_id to measure host memory."
             );
         }
         match &self.peer {
@@ -96,7 +97,8 @@ pub fn run(benchmark: &Benchmark) -> Result<Exit> {
     recorder.show(&report::plan::render(&benchmark.request.plan, &benchmark.placement, &benchmark.describe_role()));
     if benchmark.wants_cuda {
         console::note(
-            "The CUDA options are valid, but this release cannot use CUDA memory, so the run itself would be refused.",
+            "The CUDA options are valid, but this release cannot use CUDA memory, so the run itself would be \
+             refused.",
         );
     }
     recorder.finish(Ok(()))

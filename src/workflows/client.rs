@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 use super::benchmark::Benchmark;
 use crate::control::greeting::{self, Greeting};
 use crate::control::{Dialect, Link, Native, tcp};
-use crate::error::{Result, fail, failure};
+use crate::error::{self, Result, fail, failure};
 use crate::host::signals;
 use crate::plan::{Placement, Role};
 use crate::runner::{self, CmRoute, Job, LocalPorts, Observer};
 
+/// How long an end that cannot run looks for its peer, to say why.
+pub const COURTESY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// One attempt must not use up the time of a name's other addresses, nor hold off Ctrl-C for long.
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(2);
@@ -37,10 +39,19 @@ pub fn resolve(host: &str, port: u16, ipv6_only: bool) -> Result<Vec<SocketAddr>
 }
 
 pub fn run(benchmark: &Benchmark, host: &str, observer: &mut dyn Observer) -> Result<()> {
-    // A mistake on this end should show at once, and not use up the server.
-    check_placement(benchmark)?;
-    let servers = resolve(host, benchmark.contact.port, benchmark.contact.ipv6_only)?;
-    drive(benchmark, &benchmark.placement, connect(benchmark, &servers)?, observer)
+    let contact = &benchmark.contact;
+    let reach = |patience| connect(benchmark, &resolve(host, contact.port, contact.ipv6_only)?, patience);
+    if let Err(error) = check_placement(benchmark) {
+        // A server that is already waiting learns why there will be no test, and stops waiting.
+        if error.kind() == error::ErrorKind::Failed
+            && let Ok(Connection { mut dialect, .. }) = reach(COURTESY.min(contact.connect_timeout))
+            && dialect.request(&benchmark.request).is_ok()
+        {
+            dialect.abort(&error);
+        }
+        return Err(error);
+    }
+    drive(benchmark, &benchmark.placement, reach(contact.connect_timeout)?, observer)
 }
 
 /// Returns the device that this end will use, unless rdma_cm is to choose it.
@@ -55,8 +66,8 @@ pub fn check_placement(benchmark: &Benchmark) -> Result<Option<LocalPorts>> {
     }
 }
 
-/// Keeps trying until `--connect_timeout`, so that the client may start first.
-pub fn connect(benchmark: &Benchmark, servers: &[SocketAddr]) -> Result<Connection> {
+/// Keeps trying, so that the client may start first.
+pub fn connect(benchmark: &Benchmark, servers: &[SocketAddr], patience: Duration) -> Result<Connection> {
     let contact = &benchmark.contact;
     let (source, began) = (contact.bind_ip()?, Instant::now());
     let servers: Vec<_> =
@@ -69,7 +80,7 @@ pub fn connect(benchmark: &Benchmark, servers: &[SocketAddr]) -> Result<Connecti
         let mut obstacle = "nothing listens there".to_owned();
         for &&server in &servers {
             signals::check()?;
-            let left = contact.connect_timeout.saturating_sub(began.elapsed());
+            let left = patience.saturating_sub(began.elapsed());
             let reached = match contact.over_rdma_cm {
                 true => runner::connect_over_rdma_cm(
                     server,
@@ -96,14 +107,15 @@ pub fn connect(benchmark: &Benchmark, servers: &[SocketAddr]) -> Result<Connecti
                 None => obstacle = "it closed the connection without a greeting".to_owned(),
             }
         }
-        if began.elapsed() >= contact.connect_timeout {
+        if began.elapsed() >= patience {
             let same =
                 if contact.over_rdma_cm { "the same -p, and -R or -z" } else { "the same -p, and without -R or -z" };
             fail!(
-                "no server answered at {} port {} within {} s: {obstacle}.\nStart `rdmaperf {}` there with {same}; check firewalls, or raise --connect_timeout.",
+                "no server answered at {} port {} within {} s: {obstacle}.\n\
+                 Start `rdmaperf {}` there with {same}; check firewalls, or raise --connect_timeout.",
                 first.ip(),
                 first.port(),
-                contact.connect_timeout.as_secs_f64(),
+                patience.as_secs_f64(),
                 benchmark.request.plan.tool
             );
         }

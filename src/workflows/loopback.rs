@@ -35,7 +35,7 @@ pub fn run(benchmark: &Benchmark, observer: &mut dyn Observer) -> Result<()> {
                 let (carrier, route) = listener.next_client(check)??;
                 serve(benchmark, far, carrier, Some(route))
             });
-            (client::connect(benchmark, &[address]).map(Some), far_end)
+            (client::connect(benchmark, &[address], benchmark.contact.connect_timeout).map(Some), far_end)
         } else {
             let carriers =
                 UnixStream::pair().and_then(|(near, far)| Ok((Carrier::try_from(near)?, Carrier::try_from(far)?)));

@@ -65,7 +65,8 @@ pub fn run(settings: &Serve) -> Result<Exit> {
         (None, true) => "anyone".to_owned(),
         (None, false) if contact.over_rdma_cm || contact.bind_ip()?.is_some_and(|address| !address.is_loopback()) => {
             refuse!(
-                "serving beyond loopback lets strangers register memory. Give a token with --token_file or {TOKEN_VARIABLE}, or say --open."
+                "serving beyond loopback lets strangers register memory. Give a token with --token_file or \
+                 {TOKEN_VARIABLE}, or say --open."
             )
         }
         (None, false) => format!("loopback clients only; others need --token_file, {TOKEN_VARIABLE} or --open"),
@@ -80,7 +81,7 @@ pub fn run(settings: &Serve) -> Result<Exit> {
     let service = &Service { settings, running: Mutex::default(), callers: 0.into() };
     thread::scope(|scope| {
         loop {
-            let caller = match listener.next_caller()? {
+            let caller = match listener.next_caller(|| Ok(()))? {
                 Ok(caller) if service.callers.load(Ordering::Relaxed) < settings.most_runs + MOST_IN_HANDSHAKE => {
                     caller
                 }
@@ -113,14 +114,16 @@ impl Service<'_> {
         let link = Link::new(carrier)?;
         if !matches!(server::greet(&link)?, Some(Greeting::Rdmaperf { .. })) {
             fail!(
-                "it is not rdmaperf. A perftest client does not say which test it wants; start that test's own server for it."
+                "it is not rdmaperf. A perftest client does not say which test it wants; start that test's own \
+                 server for it."
             );
         }
         let mut dialect = Native::new(link, Role::Server, contact.token.clone(), contact.limits.frame_bytes);
         let mut admit = || {
             if contact.token.is_none() && !open && !address.ip().is_loopback() {
                 fail!(
-                    "it serves only loopback clients. Start it with a token (--token_file or {TOKEN_VARIABLE}) and give the client the same, or with --open."
+                    "it serves only loopback clients. Start it with a token (--token_file or {TOKEN_VARIABLE}) and \
+                     give the client the same, or with --open."
                 );
             }
             let Request { plan, placement: asked } = dialect.await_request()?;

@@ -1,7 +1,7 @@
 //! The server's side of a run, and the server that lives for one.
 
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::benchmark::Benchmark;
 use super::recorder::Recorder;
@@ -9,7 +9,8 @@ use super::{Contact, client};
 use crate::control::greeting::{self, Greeting};
 use crate::control::tcp::{self, Opening};
 use crate::control::{Carrier, Dialect, Link, Native, Request, perftest_opening};
-use crate::error::{Result, fail};
+use crate::error::{Error, ErrorKind, Result, fail};
+use crate::host::signals;
 use crate::plan::{Limits, MemoryKind, PeerPlacement, Placement, Plan, Role};
 use crate::report::header::WAITING_BANNER;
 use crate::runner::{self, CmListener, CmRoute, Job, LocalPorts, Observer};
@@ -39,12 +40,12 @@ impl Listener {
     }
 
     /// The outer error ends the listening; the inner one concerns one caller.
-    pub fn next_caller(&mut self) -> Result<Result<Caller>> {
+    pub fn next_caller(&mut self, check: impl FnMut() -> Result<()>) -> Result<Result<Caller>> {
         Ok(match self {
             Self::Tcp(listener) => {
-                listener.next_client().map(|(carrier, address)| Ok(Caller { carrier, address, route: None }))?
+                listener.next_client(check).map(|(carrier, address)| Ok(Caller { carrier, address, route: None }))?
             }
-            Self::RdmaCm(listener) => listener.next_client(|| Ok(()))?.map(|(carrier, route)| Caller {
+            Self::RdmaCm(listener) => listener.next_client(check)?.map(|(carrier, route)| Caller {
                 carrier,
                 address: route.peer,
                 route: Some(route),
@@ -79,7 +80,8 @@ impl Assignment {
         }
         if let Some((ours, theirs)) = own.port.zip(asked.port).filter(|(ours, theirs)| ours != theirs) {
             fail!(
-                "-i is {ours} on the server, and --peer_dev names port {theirs} on the client. Leave out one of them."
+                "-i is {ours} on the server, and --peer_dev names port {theirs} on the client. Leave out one of \
+                 them."
             );
         }
         (placement.device, placement.port) = (placement.device.or(asked.device.clone()), own.port.or(asked.port));
@@ -117,11 +119,11 @@ impl Assignment {
 }
 
 pub fn run_once(benchmark: &Benchmark, recorder: &mut Recorder) -> Result<()> {
-    client::check_placement(benchmark)?;
+    client::check_placement(benchmark).inspect_err(|error| _ = tell_waiting_client(benchmark, error))?;
     let mut listener = Listener::bind(&benchmark.contact)?;
     recorder.show_frame(WAITING_BANNER);
     let (mut dialect, request, route) = loop {
-        let Caller { carrier, address, route } = listener.next_caller()??;
+        let Caller { carrier, address, route } = listener.next_caller(|| Ok(()))??;
         let Some(mut dialect) = dialect_of(benchmark, Link::new(carrier)?)? else { continue };
         match dialect.request(&benchmark.request) {
             Ok(request) => break (dialect, request, route),
@@ -129,7 +131,7 @@ pub fn run_once(benchmark: &Benchmark, recorder: &mut Recorder) -> Result<()> {
             // Until it has sent a plan, a caller is a stranger, and cannot end the wait.
             Err(error) => {
                 dialect.abort(&error);
-                crate::host::signals::check()?;
+                signals::check()?;
                 recorder.note(format!("A caller from {} was turned away before it sent a test.", address.ip()));
             }
         }
@@ -150,6 +152,25 @@ pub fn run_once(benchmark: &Benchmark, recorder: &mut Recorder) -> Result<()> {
     };
     let limits = dialect.is_native().then_some(limits);
     assignment.run(dialect.as_mut(), limits, 0, recorder)
+}
+
+/// A client that is already calling learns why there will be no server.
+fn tell_waiting_client(benchmark: &Benchmark, error: &Error) -> Result<()> {
+    let began = Instant::now();
+    let in_time = || {
+        if error.kind() == ErrorKind::Failed && began.elapsed() < client::COURTESY {
+            Ok(())
+        } else {
+            Err(error.clone())
+        }
+    };
+    in_time()?;
+    let caller = Listener::bind(&benchmark.contact)?.next_caller(in_time)??;
+    if let Some(mut dialect) = dialect_of(benchmark, Link::new(caller.carrier)?)? {
+        dialect.request(&benchmark.request)?;
+        dialect.abort(error);
+    }
+    Ok(())
 }
 
 fn dialect_of(benchmark: &Benchmark, link: Link) -> Result<Option<Box<dyn Dialect>>> {

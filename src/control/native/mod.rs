@@ -1,6 +1,6 @@
 //! rdmaperf's own dialect: the client's plan drives the test, both ends keep a heartbeat, and failures are explained.
 
-pub mod wire;
+mod wire;
 
 use std::cell::Cell;
 use std::time::{Duration, Instant};
@@ -206,4 +206,24 @@ impl Dialect for Native {
         // If this cannot be sent, there is nobody left to tell.
         let _ = self.wire.link.send(&wire::encode(&message));
     }
+}
+
+/// All that a peer sends after its greeting in a run of one round: a client's side with a request, else a server's.
+#[cfg(any(test, fuzzing))]
+pub fn transcript(
+    request: Option<Request>,
+    endpoint: Endpoint,
+    addresses: Vec<QpAddress>,
+    report: EndReport,
+) -> Vec<u8> {
+    let opening = request.map_or(Message::Challenge(None), |request| Message::Request(request.into()));
+    let rest = [
+        Message::Endpoint(endpoint.into()),
+        Message::QueuePairs(addresses),
+        Message::Ready,
+        Message::Ready,
+        Message::Notice(Notice::Sent(Some(1))),
+        Message::Report(report.into()),
+    ];
+    [opening].iter().chain(&rest).flat_map(wire::encode).collect()
 }

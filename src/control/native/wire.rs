@@ -69,7 +69,8 @@ impl Wire {
             let length = self.link.peek(HEADER_BYTES).iter().fold(0, |length, &byte| (length << 8) | u64::from(byte));
             if length > self.frame_limit {
                 fail!(
-                    "the {peer} sent a control message of {length} bytes, and the limit is {}. Lower -q, or raise --max_frame_bytes.",
+                    "the {peer} sent a control message of {length} bytes, and the limit is {}. Lower -q, or raise \
+                     --max_frame_bytes.",
                     self.frame_limit
                 );
             }
@@ -98,7 +99,8 @@ impl Wire {
             Arrival::Closed => Err(self.gone()),
             Arrival::NotYet if self.link.silent_for() < LONGEST_SILENCE => Ok(false),
             Arrival::NotYet => fail!(
-                "the {0} has been silent for {1} s. Its process is stopped, or the network to it is down; check the {0}.",
+                "the {0} has been silent for {1} s. Its process is stopped, or the network to it is down; check \
+                 the {0}.",
                 self.peer,
                 LONGEST_SILENCE.as_secs()
             ),
@@ -107,7 +109,8 @@ impl Wire {
 
     fn gone(&self) -> Error {
         Error::peer(format!(
-            "the {0} closed the connection without a word. It was killed or crashed; see the {0}'s output and dmesg.",
+            "the {0} closed the connection without a word. It was killed or crashed; see the {0}'s output and \
+             dmesg.",
             self.peer
         ))
     }

@@ -9,8 +9,8 @@ use crate::fabric::QpAddress;
 use crate::host::signals;
 use crate::plan::Role;
 
-pub const SAME_OPTIONS: &str =
-    "perftest cannot send its options, so give both ends the same test, -s, -a, -n, -D, -q, -b and -c.";
+pub const SAME_OPTIONS: &str = "perftest cannot send its options, so give both ends the same test, -s, -a, -n, -D, \
+                                -q, -b and -c.";
 
 pub struct Exchange {
     pub link: Link,
@@ -46,7 +46,9 @@ impl Exchange {
                 Arrival::Closed => return Err(self.gone()),
                 Arrival::NotYet if began.elapsed() < self.patience => {}
                 Arrival::NotYet => fail!(
-                    "the perftest {} has not answered in {} s. It is stopped, waits for messages that were lost, or runs with other options.\n{SAME_OPTIONS}",
+                    "the perftest {} has not answered in {} s. It is stopped, waits for messages that were lost, \
+                     or runs with other options.\n\
+                     {SAME_OPTIONS}",
                     self.role.other().name(),
                     self.patience.as_secs()
                 ),

@@ -19,7 +19,7 @@ use super::{Dialect, NextBatch, Notice, Request};
 use crate::error::{Error, Result, fail, failure};
 use crate::fabric::{GidEntry, GidKind, Port, QpAddress, mtu_code, mtu_from_code};
 use crate::measurement::{EndReport, Endpoint};
-use crate::plan::{Length, PeerPlacement, Plan, Purpose, Role, Round};
+use crate::plan::{Length, PeerPlacement, Plan, Purpose, Role, Round, Sizes};
 use crate::units::BandwidthUnit;
 
 const CACHE_LINE_BYTES: u32 = 64;
@@ -109,7 +109,8 @@ impl Perftest {
             Some(theirs) if self.plan.bidirectional && theirs.size != ours.size => Err(self.exchange.out_of_step()),
             Some(theirs) => Ok(Some(theirs)),
             None => fail!(
-                "the perftest {} sent a result that is not a number, as it does when its clock calibration goes wrong. Run the test again.",
+                "the perftest {} sent a result that is not a number, as it does when its clock calibration goes \
+                 wrong. Run the test again.",
                 peer.name()
             ),
         }
@@ -146,7 +147,7 @@ impl Dialect for Perftest {
 
     fn request(&mut self, ours: &Request) -> Result<Request> {
         let plan = &ours.plan;
-        let sweeps_in_time = plan.iterations().is_none() && plan.sizes == crate::plan::Sizes::Sweep;
+        let sweeps_in_time = plan.iterations().is_none() && plan.sizes == Sizes::Sweep;
         let ours_only = [
             (plan.validate_data, "--data_validation"),
             (sweeps_in_time, "-a together with -D"),
@@ -154,7 +155,8 @@ impl Dialect for Perftest {
         ];
         match ours_only.iter().find(|(given, _)| *given) {
             Some((_, option)) => fail!(
-                "{option} needs rdmaperf's own dialect on both ends, and the peer speaks perftest's. Leave it out, or run rdmaperf there."
+                "{option} needs rdmaperf's own dialect on both ends, and the peer speaks perftest's. Leave it out, \
+                 or run rdmaperf there."
             ),
             None => Ok(ours.clone()),
         }
@@ -184,17 +186,9 @@ impl Dialect for Perftest {
         };
         Ok(Endpoint {
             version: format!("perftest {}", self.version.as_deref().unwrap_or("of unknown version")),
-            host: String::new(),
-            command_line: Vec::new(),
-            device: String::new(),
-            memory: String::new(),
-            software_device: false,
             page_size,
             ports: ours.ports.iter().map(port).collect(),
-            wants_ipv6_gid: false,
-            counters: Vec::new(),
-            rdma_cm_port: None,
-            other_runs: 0,
+            ..Endpoint::default()
         })
     }
 
@@ -206,7 +200,8 @@ impl Dialect for Perftest {
         if family(&ours[0]) != family(&self.theirs[0]) {
             let describe = |key: &QpAddress| key.gid.map_or("no GID".to_owned(), |gid| format!("GID {gid}"));
             fail!(
-                "this end uses {} and the perftest peer uses {}, which differ in address family. Give both ends -x for one family, or both --ipv6.",
+                "this end uses {} and the perftest peer uses {}, which differ in address family. Give both ends -x \
+                 for one family, or both --ipv6.",
                 describe(&ours[0]),
                 describe(&self.theirs[0])
             );
@@ -296,4 +291,27 @@ impl Dialect for Perftest {
     }
 
     fn abort(&mut self, _: &Error) {}
+}
+
+/// All that a stock peer sends in a run of one round.
+#[cfg(any(test, fuzzing))]
+pub fn transcript(plan: &Plan, keys: &[QpAddress], round: &Round, report: &EndReport) -> Vec<u8> {
+    let steps = [
+        script::before_keys(plan),
+        vec![Step::AllKeys],
+        script::after_connecting(plan),
+        script::before_round(plan, round, true),
+        script::after_round(plan, round),
+        script::closing(plan),
+    ];
+    let bytes_of = |step| match step {
+        Step::Barrier => format::encode_key(&keys[0]),
+        Step::AllKeys => keys.iter().flat_map(format::encode_key).collect(),
+        Step::Reports => format::encode_report(report, BandwidthUnit::default(), false)
+            .into_iter()
+            .flat_map(u64::to_be_bytes)
+            .collect(),
+    };
+    let opening = [&b"6.06"[..], &[0; 12], &4096u32.to_be_bytes(), &CACHE_LINE_BYTES.to_be_bytes(), b"3\0"].concat();
+    opening.into_iter().chain(steps.concat().into_iter().flat_map(bytes_of)).collect()
 }

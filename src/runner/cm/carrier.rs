@@ -94,7 +94,8 @@ impl Unconnected {
         };
         create().map_err(|error| {
             failure!(
-                "could not set up rdma_cm's control connection on {}: {error}. Check the memlock limit, `ulimit -l`.",
+                "could not set up rdma_cm's control connection on {}: {error}. Check the memlock limit, `ulimit \
+                 -l`.",
                 device.name()
             )
         })

@@ -54,7 +54,8 @@ impl CmRoute {
             || placement.port.is_some_and(|port| port != self.port);
         if elsewhere && binding {
             fail!(
-                "rdma_cm put the connection at {} on port {} of {}, not on the port that -d and -i name.\nUse an address of that port: {}.",
+                "rdma_cm put the connection at {} on port {} of {}, not on the port that -d and -i name.\n\
+                 Use an address of that port: {}.",
                 self.local.ip(),
                 self.port,
                 self.device,
@@ -98,19 +99,27 @@ fn describe_addresses() -> String {
 
 fn no_device_for(address: IpAddr, error: &io::Error) -> Error {
     failure!(
-        "no RDMA device leads to {address}: {error}.\nrdma_cm needs the address of an RDMA interface, not a management or loopback one: {}.",
+        "no RDMA device leads to {address}: {error}.\n\
+         rdma_cm needs the address of an RDMA interface, not a management or loopback one: {}.",
         describe_addresses()
     )
 }
 
 fn new_identifier() -> Result<Identifier> {
     let identifier = EventChannel::new().and_then(|channel| Identifier::new(&channel));
-    identifier.map_err(|error| failure!("could not use rdma_cm: {error}. Run `modprobe rdma_ucm`, and in a container pass in /dev/infiniband/rdma_cm."))
+    identifier.map_err(|error| {
+        failure!(
+            "could not use rdma_cm: {error}. Run `modprobe rdma_ucm`, and in a container pass in \
+             /dev/infiniband/rdma_cm."
+        )
+    })
 }
 
 fn broken(error: io::Error) -> Error {
     failure!(
-        "rdma_cm could not connect: {error}.\nCheck that both ends are running, and that RDMA packets pass: try the same test over TCP, without -R and -z."
+        "rdma_cm could not connect: {error}.\n\
+         Check that both ends are running, and that RDMA packets pass: try the same test over TCP, without -R and \
+         -z."
     )
 }
 
@@ -175,7 +184,8 @@ pub fn connect(
     match next_event(&id, PATIENCE, || Ok(()))? {
         Event::Response { private_data } if private_data == *MARKER => {}
         Event::Response { .. } => fail!(
-            "the server at {server} is not rdmaperf. Over rdma_cm both ends must be; with a stock perftest, leave out -R and -z on both."
+            "the server at {server} is not rdmaperf. Over rdma_cm both ends must be; with a stock perftest, leave \
+             out -R and -z on both."
         ),
         Event::Rejected { reason: NO_LISTENER } => return Ok(None),
         other => return Err(unexpected(other)),
@@ -200,7 +210,8 @@ impl CmListener {
             match id.listen(SocketAddr::new(address, port)) {
                 Ok(()) => Ok(Self(id)),
                 Err(error) if error.kind() == io::ErrorKind::AddrInUse => fail!(
-                    "rdma_cm port {port} is in use. Find its owner with `rdma resource show cm_id`, or give both ends another port with -p."
+                    "rdma_cm port {port} is in use. Find its owner with `rdma resource show cm_id`, or give both \
+                     ends another port with -p."
                 ),
                 Err(error) => Err(no_device_for(address, &error)),
             }
@@ -219,7 +230,8 @@ impl CmListener {
         };
         let Some((_, _, address)) = roce_addresses().into_iter().find(suits) else {
             fail!(
-                "--loopback over rdma_cm needs a RoCE address on the far device: {}. Start a server and a client instead.",
+                "--loopback over rdma_cm needs a RoCE address on the far device: {}. Start a server and a client \
+                 instead.",
                 describe_addresses()
             );
         };
@@ -236,7 +248,8 @@ impl CmListener {
                 Event::Request { id, .. } => {
                     id.reject();
                     return Ok(Err(Error::peer(
-                        "a client that is not rdmaperf called over rdma_cm. There both ends must be; with a stock perftest, leave out -R and -z on both.",
+                        "a client that is not rdmaperf called over rdma_cm. There both ends must be; with a stock \
+                         perftest, leave out -R and -z on both.",
                     )));
                 }
                 _ => {}

@@ -11,7 +11,7 @@ use crate::fabric::QpAddress;
 use crate::measurement::Endpoint;
 use crate::plan::{Role, Transport};
 use crate::runner::Job;
-use crate::runner::resources::Connector;
+use crate::runner::connection::Connector;
 use crate::verbs::Path;
 use crate::verbs::cm::{Event, Identifier, PrivateData};
 

@@ -1,0 +1,83 @@
+//! Registers and fills one end's buffer, and explains a device's refusal of memory.
+
+use std::io;
+use std::sync::Arc;
+
+use super::Job;
+use super::layout::Layout;
+use crate::error::{Error, Result, failure};
+use crate::host::{self};
+use crate::memory::Buffer;
+use crate::plan::{MemoryKind, Verb};
+use crate::verbs::{Access, MemoryRegion, ProtectionDomain, Span};
+
+/// The local and the exposed span of each queue pair.
+pub fn register(
+    job: &Job,
+    layout: &Layout,
+    domain: &Arc<ProtectionDomain>,
+    buffer: &Arc<Buffer>,
+    access: Access,
+) -> Result<Vec<[Span; 2]>> {
+    let (each, total) = (layout.bytes_per_queue_pair(), layout.total_bytes());
+    let register = |offset, length| {
+        MemoryRegion::register(domain, buffer.clone(), offset, length, access)
+            .map_err(|error| explain_registration_error(job, &error, total))
+    };
+    let shared = (!job.plan.tuning.region_per_queue_pair).then(|| register(0, total)).transpose()?;
+    let span_at =
+        |offset| shared.as_ref().map_or_else(|| register(offset, each), |region| Ok(region.part(offset, each)));
+    let halves = |span: Span| [span.part(0, layout.local_bytes), span.part(layout.local_bytes, layout.exposed_bytes)];
+    (0..total).step_by(each as usize).map(|offset| span_at(offset).map(halves)).collect()
+}
+
+/// Noise rather than zeros, so that nothing on the path can take a short cut. A mapped file is left as it is.
+pub fn fill_sources(job: &Job, buffer: &Buffer, spans: &[[Span; 2]]) {
+    // A ping-pong waits for a byte here to change from zero, which a mapped file need not hold.
+    for [_, exposed] in spans.iter().filter(|_| job.plan.tool.is_ping_pong()) {
+        buffer.fill(exposed.offset(), exposed.length(), &[0; 4096]);
+    }
+    let pattern = match (&job.placement.payload, &job.placement.memory) {
+        (Some(payload), _) => payload.repeat(4096usize.div_ceil(payload.len())),
+        (None, MemoryKind::File { .. }) => return,
+        (None, _) => std::iter::repeat_with(|| fastrand::u8(..)).take(4096).collect(),
+    };
+    for [local, exposed] in spans {
+        match job.plan.tool.verb {
+            Verb::Write | Verb::Send => buffer.fill(local.offset(), local.length(), &pattern),
+            Verb::Read => buffer.fill(exposed.offset(), exposed.length(), &pattern),
+            Verb::Atomic => {}
+        }
+    }
+}
+
+fn memlock_advice(error: &io::Error, buffer_bytes: u64) -> Option<String> {
+    let limit = host::memlock_limit()
+        .filter(|_| matches!(error.raw_os_error(), Some(libc::ENOMEM | libc::EPERM | libc::EAGAIN)))?;
+    Some(format!(
+        "The test locks {buffer_bytes} bytes of buffers, plus its queues, and the memlock limit is {limit} bytes.\n\
+         Raise it with `ulimit -l unlimited` (LimitMEMLOCK=infinity under systemd), or give the container the \
+         IPC_LOCK capability."
+    ))
+}
+
+fn explain_registration_error(job: &Job, error: &io::Error, buffer_bytes: u64) -> Error {
+    let advice = match &job.placement.memory {
+        _ if job.placement.on_demand_paging => {
+            "The device does not offer on-demand paging for this. Leave out --odp.".to_owned()
+        }
+        MemoryKind::File { .. } if error.raw_os_error() == Some(libc::EFAULT) => {
+            "The kernel cannot pin that file's pages. Give --mmap a file on tmpfs or hugetlbfs.".to_owned()
+        }
+        _ => memlock_advice(error, buffer_bytes).unwrap_or("Lower -s or -q, and see dmesg.".to_owned()),
+    };
+    failure!("could not register memory with {}: {error}.\n{advice}", job.ports.device.name())
+}
+
+pub fn explain_refusal(job: &Job, what: &str, error: &io::Error, buffer_bytes: u64) -> Error {
+    let advice = memlock_advice(error, buffer_bytes).unwrap_or(format!(
+        "The device may lack {} or be out of queues. Lower -q, -t and -r, and see dmesg.",
+        job.plan.transport
+    ));
+    failure!("could not create {what} on {}: {error}.\n{advice}", job.ports.device.name())
+}

@@ -1,0 +1,110 @@
+//! Gives allocated queue pairs their addresses, and connects them to the peer's.
+
+use super::Job;
+use super::paths::{self, Paths};
+use crate::engine::{Lane, Queues};
+use crate::error::{Result, fail, failure};
+use crate::fabric::QpAddress;
+use crate::host::signals;
+use crate::measurement::Settings;
+use crate::plan::Pacer;
+use crate::verbs::cm::Identifier;
+use crate::verbs::{Path, PendingQueuePair, QueuePair, Reliability, RemoteBuffer, Span};
+
+use super::resources::Pending;
+
+const USUAL_TIMEOUT: u8 = 14;
+const USUAL_RETRY_COUNT: u8 = 7;
+
+/// Connected, and ready for traffic.
+pub struct Resources {
+    pub queues: Queues,
+    _cm_connections: Vec<Identifier>,
+}
+
+/// Who finds the path of each queue pair.
+pub trait Connector {
+    /// `direct` is the path that the control exchange alone would give.
+    fn find_path(&mut self, ours: &QpAddress, direct: Path) -> Result<Path>;
+
+    /// Call once the queue pair is ready to send. Returns what must be kept for the connection to last.
+    fn confirm(&mut self, qpn: u32, rd_atomic: u8) -> Result<Option<Identifier>>;
+}
+
+pub struct Direct;
+
+impl Connector for Direct {
+    fn find_path(&mut self, _: &QpAddress, direct: Path) -> Result<Path> {
+        Ok(direct)
+    }
+
+    fn confirm(&mut self, _: u32, _: u8) -> Result<Option<Identifier>> {
+        Ok(None)
+    }
+}
+
+impl Pending {
+    pub fn addresses(&self, job: &Job, paths: &Paths, settings: &Settings) -> Vec<QpAddress> {
+        let address = |(index, (qp, [_, exposed])): (usize, &(PendingQueuePair, [Span; 2]))| QpAddress {
+            outstanding_reads: settings.outstanding_reads,
+            rkey: exposed.rkey(),
+            address: exposed.address(),
+            ..paths.address(job, index, qp.number())
+        };
+        self.queue_pairs.iter().enumerate().map(address).collect()
+    }
+
+    pub fn connect(
+        self,
+        job: &Job,
+        paths: &Paths,
+        [ours, theirs]: [&[QpAddress]; 2],
+        connector: &mut dyn Connector,
+    ) -> Result<Resources> {
+        let (mut queues, mut cm_connections, tuning) = (self.queues, Vec::new(), &job.plan.tuning);
+        for (index, (pending, [local, exposed])) in self.queue_pairs.into_iter().enumerate() {
+            signals::check()?;
+            let (ours, theirs) = (&ours[index], &theirs[index]);
+            let path = paths.tune(job, index, connector.find_path(ours, paths.between(job, index, ours, theirs))?);
+            let reliability = Reliability {
+                timeout: tuning.qp_timeout.unwrap_or(USUAL_TIMEOUT),
+                retry_cnt: tuning.retry_count.unwrap_or(USUAL_RETRY_COUNT),
+                max_rd_atomic: ours.outstanding_reads.min(theirs.outstanding_reads.max(1)),
+                max_dest_rd_atomic: ours.outstanding_reads,
+            };
+            let qp = pending
+                .connect(&path, reliability)
+                .map_err(|error| paths::explain_connection_error(&error, &path, job.ports.device.name()))?;
+            cm_connections.extend(connector.confirm(ours.qpn, reliability.max_rd_atomic)?);
+            if job.plan.drives(job.role) {
+                apply_hardware_pacing(job, &qp, &path)?;
+            }
+            queues.lanes.push(Lane {
+                qp,
+                local,
+                exposed,
+                remote: RemoteBuffer { address: theirs.address, rkey: theirs.rkey },
+            });
+        }
+        Ok(Resources { queues, _cm_connections: cm_connections })
+    }
+}
+
+fn apply_hardware_pacing(job: &Job, qp: &QueuePair, path: &Path) -> Result<()> {
+    let (plan, device) = (job.plan, job.ports.device.name());
+    if paths::bits_per_second_per_queue_pair(plan, Pacer::StaticRate).is_some()
+        && qp.static_rate().ok() != Some(path.route.static_rate)
+    {
+        fail!("{device} does not offer that hardware rate limit. Use --rate_limit_type=SW.");
+    }
+    if let Some(rate) = paths::bits_per_second_per_queue_pair(plan, Pacer::PacketPacing) {
+        let burst = plan.tuning.rate_limit.and_then(|limit| limit.burst).unwrap_or(0);
+        qp.pace_packets((rate / 1e3).max(1.0) as u32, burst).map_err(|error| {
+            failure!(
+                "{device} does not offer that packet pacing on {} queue pairs: {error}. Use --rate_limit_type=SW.",
+                plan.transport
+            )
+        })?;
+    }
+    Ok(())
+}

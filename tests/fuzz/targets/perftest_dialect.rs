@@ -1,0 +1,5 @@
+#![no_main]
+
+use rdmaperf::hostile_peer::{Dialect, converse};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = converse(Dialect::Perftest, input));
