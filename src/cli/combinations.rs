@@ -68,7 +68,7 @@ pub fn overruled(flags: &Flags, plan: &Plan, is_server: bool) -> impl Iterator<I
             test.margin.is_some() && test.run_infinitely,
             "--run_infinitely counts every interval whole, so -f has no effect.",
         ),
-        (test.margin.is_some() && !is_timed && !is_server, "-f has no effect without -D."),
+        (test.margin.is_some() && !is_timed, "-f has no effect without -D."),
         (
             path.tos.zip(path.tclass).is_some_and(|(tos, tclass)| tos != tclass),
             "-T and --tclass set the same byte; -T counts with -R, and --tclass without.",
@@ -81,15 +81,15 @@ pub fn overruled(flags: &Flags, plan: &Plan, is_server: bool) -> impl Iterator<I
             control.rdma_cm && (path.gid_index.is_some() || path.ipv6),
             "With -R, the address decides the GID; the header shows which.",
         ),
-        // On a server, these depend on what the client turns out to ask for.
+        // On a server, this depends on what the client turns out to ask for.
         (
             !is_server && has_receive_options && !plan.uses_receives() && !plan.tool.fetches(),
             "A plain write takes no receive, so -r and --recv_post_list have no effect.",
         ),
-        (!is_server && queues.vector.is_some() && !queues.events, "--vector has no effect without -e."),
+        (queues.vector.is_some() && !queues.events, "--vector takes effect only in a test with -e."),
         (
-            !is_server && report.report_both && !test.bidirectional && !plan.tool.is_latency(),
-            "--report-both has no effect without -b.",
+            report.report_both && !test.bidirectional && !plan.tool.is_latency(),
+            "--report-both takes effect only in a test with -b.",
         ),
         (!is_server && has_limits, "The --max options limit a server's clients, and have no effect on a client."),
     ];

@@ -94,7 +94,9 @@ pub fn run(benchmark: &Benchmark) -> Result<Exit> {
         let outcome = benchmark.measure(&mut recorder);
         return recorder.finish(outcome);
     }
-    recorder.show(&report::plan::render(&benchmark.request.plan, &benchmark.placement, &benchmark.describe_role()));
+    let Benchmark { request, placement, outputs, .. } = benchmark;
+    let marks = [outputs.bandwidth_mark, outputs.message_rate_mark];
+    recorder.show(&report::plan::render(&request.plan, placement, &benchmark.describe_role(), &outputs.style, marks));
     if benchmark.wants_cuda {
         console::note(
             "The CUDA options are valid, but this release cannot use CUDA memory, so the run itself would be \
