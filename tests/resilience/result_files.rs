@@ -1,0 +1,57 @@
+//! A result file is checked before the run, and appears whole or not at all.
+
+use std::fs;
+use std::io::read_to_string;
+
+use nix::sys::signal::Signal;
+use tempfile::TempDir;
+
+use crate::rig::cases::{every_pairing, in_turn};
+use crate::rig::runs::{LASTING, await_traffic};
+use crate::support::end::End;
+use crate::support::report::Report;
+
+const OPTIONS: [&str; 2] = ["--json", "--out_json --out_json_file"];
+
+fn loopback(options: &str) -> End {
+    End::rdmaperf("write_bw --loopback").args(options).modelled()
+}
+
+#[test]
+fn an_unwritable_path_is_refused_before_the_run() {
+    // Permissions would not stop root.
+    in_turn(every_pairing(&OPTIONS, &["absent/result.json", "file/result.json", "folder"]), |(option, name)| {
+        let work = TempDir::new().unwrap();
+        fs::write(work.path().join("file"), "").unwrap();
+        fs::create_dir(work.path().join("folder")).unwrap();
+        let run = loopback(option).arg(work.path().join(name)).run().failed(2, &[name, "cannot write"]);
+        assert!(run.model_log().all("mr").is_empty());
+    });
+}
+
+#[test]
+fn a_killed_run_leaves_the_earlier_result_and_no_draft() {
+    in_turn(OPTIONS, |option| {
+        let work = TempDir::new().unwrap();
+        let path = work.path().join("result.json");
+        fs::write(&path, "earlier").unwrap();
+        let mut run = loopback(LASTING).args(option).arg(&path).spawn();
+        await_traffic(&mut run);
+        run.signal(Signal::SIGKILL);
+        run.finish();
+        assert_eq!(fs::read_to_string(&path).unwrap(), "earlier");
+        assert_eq!(fs::read_dir(work.path()).unwrap().count(), 1);
+    });
+}
+
+#[test]
+fn a_reader_of_the_earlier_result_never_sees_a_mixture() {
+    let work = TempDir::new().unwrap();
+    let path = work.path().join("result.json");
+    fs::write(&path, "earlier").unwrap();
+    let reader = fs::File::open(&path).unwrap();
+    loopback("-n 5 --json").arg(&path).run().succeeded();
+    assert_eq!(read_to_string(reader).unwrap(), "earlier");
+    assert_eq!(Report::parse(&fs::read_to_string(&path).unwrap())["status"], "ok");
+    assert_eq!(fs::read_dir(work.path()).unwrap().count(), 1);
+}

@@ -1,0 +1,58 @@
+//! A run that shows no progress for longer than a dead one is given, and is alive all the same.
+
+use std::time::Instant;
+
+use crate::rig::cases::side_by_side;
+use crate::rig::guest::{SpareLink, shell};
+use crate::rig::runs::{AFTER_SILENCE, Side, pair};
+use crate::rig::tamper;
+use crate::support::end::End;
+use crate::support::model;
+use crate::support::pair::Pair;
+
+/// Two messages, 12.5 s apart.
+const TRICKLE: &str = "-n 2 -s 64 --rate_limit 0.08 --rate_units p";
+
+#[track_caller]
+fn outlasts_the_deadline(pair: Pair<End>, messages: u64) {
+    let began = Instant::now();
+    let run = pair.run();
+    assert!(began.elapsed() > AFTER_SILENCE, "the run was not slow");
+    for end in run.both() {
+        assert_eq!(end.report().result()["messages"], messages);
+    }
+}
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn one_huge_message_on_a_slow_link_is_not_cut_off() {
+    side_by_side([("write_bw", 0), ("send_bw", 0), ("read_bw", 1)], |(tool, sender)| {
+        let link = SpareLink::new();
+        shell(&format!("tc qdisc add dev {} root netem rate 16mbit limit 10000", link.netdevs[sender]));
+        outlasts_the_deadline(link.carrying(pair(&format!("{tool} -s 24M -n 1 -e"))), 1);
+    });
+}
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn a_receiver_waits_out_a_low_rate_limit() {
+    side_by_side(["send_bw", "send_bw -c UD", "write_bw -c UC"], |test| {
+        outlasts_the_deadline(pair(&format!("{test} {TRICKLE} -e")).on_soft_roce(), 2);
+    });
+}
+
+#[test]
+fn a_sender_waits_out_its_own_pauses() {
+    side_by_side([&format!("write_bw {TRICKLE}"), "read_lat -n 2 --latency_gap 11000000"], |test| {
+        outlasts_the_deadline(pair(test).map(End::modelled), 2);
+    });
+}
+
+#[test]
+fn a_long_registration_is_not_cut_off() {
+    let libraries = format!("{}:{}", tamper::library().display(), model::library().display());
+    side_by_side(Side::BOTH, |side| {
+        let slow = |end: End| end.env("LD_PRELOAD", &libraries).env("TAMPER_REGISTRATION_SECONDS", "12");
+        outlasts_the_deadline(side.change(Pair::modelled("write_bw", "-n 5"), slow), 5);
+    });
+}
