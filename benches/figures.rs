@@ -94,6 +94,16 @@ fn latency_memory(iterations: u64) -> Figure {
     }
 }
 
+/// A thread that loses its core leaves the modelled link idle, and that reads as a miss.
+fn warn_if_busy() {
+    let averages = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let load: f64 = averages.split(' ').next().and_then(|text| text.parse().ok()).unwrap_or(0.0);
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    if load > cores as f64 {
+        eprintln!("The load average is {load} on {cores} cores: measure again on an idle machine.");
+    }
+}
+
 fn print_row(name: &str, measured: &str, goal: &str, verdict: &str) {
     println!("{name:<46} {measured:<28} {goal:<21} {verdict}");
 }
@@ -126,5 +136,6 @@ fn main() -> ExitCode {
             status = ExitCode::FAILURE;
         }
     }
+    warn_if_busy();
     status
 }
