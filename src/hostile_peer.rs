@@ -140,6 +140,7 @@ fn run(link: Link, role: Role, own: Plan, has_token: bool) -> Result<()> {
     assert!((1..=plan.effective_tx_depth()).contains(&plan.effective_cq_moderation(sizes[0])));
     assert!((1..=plan.effective_tx_depth()).contains(&plan.effective_post_list()));
 
+    dialect.agreed()?;
     let theirs = dialect.exchange_queue_pairs(&addresses(&plan))?;
     assert_eq!(theirs.len(), plan.queue_pairs() as usize);
     dialect.connected()?;

@@ -69,6 +69,9 @@ pub trait Dialect: Send {
 
     fn introduce(&mut self, ours: &Endpoint) -> Result<Endpoint>;
 
+    /// Returns once both ends have accepted the plan, so that neither allocates for a test that will not run.
+    fn agreed(&mut self) -> Result<()>;
+
     fn exchange_queue_pairs(&mut self, ours: &[QpAddress]) -> Result<Vec<QpAddress>>;
 
     /// Fails if the peer has given up. For a wait on something other than the control connection.

@@ -72,11 +72,14 @@ impl<'a> Bandwidth<'a> {
             }
             let mut receiving = false;
             if let Some((receiver, meter)) = &mut self.inbound {
+                let before_first = (receiver.received == 0).then(|| clock.now());
                 if receiver.reap(queues)? {
                     let point = Checkpoint { tick: clock.now(), posted: receiver.posted, completed: receiver.received };
                     meter.record(point, || receiver.received_on_second_port);
                     pulse.set_received(receiver.received);
                     moved = true;
+                } else if let Some(now) = before_first {
+                    meter.still_waiting(now);
                 }
                 receiving = !pulse.has_all(receiver.received);
             }

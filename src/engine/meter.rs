@@ -89,6 +89,11 @@ impl Meter {
         self.last.tick = now;
     }
 
+    /// For a receiver whose poll, begun after `now`, found nothing yet.
+    pub fn still_waiting(&mut self, now: u64) {
+        self.start.point.tick = now;
+    }
+
     /// For a sender that is about to post its first message.
     pub fn start_sending(&mut self, now: u64) -> Phase {
         self.start_waiting(now);
@@ -119,7 +124,17 @@ impl Meter {
             if point.tick < open {
                 return None;
             }
-            self.opened = Some(Edge { point, on_second_port: on_second_port() });
+            let mut edge = Edge { point, on_second_port: on_second_port() };
+            if self.start.point.tick >= open {
+                // These first arrivals may have waited unseen. All that is certain is that they came after the
+                // last empty poll, so the window opens there and leaves out only the first turn.
+                let completed = self.turn.min(point.completed);
+                edge = Edge {
+                    point: Checkpoint { completed, ..self.start.point },
+                    on_second_port: edge.on_second_port.min(completed / 2),
+                };
+            }
+            self.opened = Some(edge);
             self.next_checkpoint = self.checkpoints.add(point);
             return Some(Milestone::Entered(Phase::Window));
         };
@@ -200,6 +215,19 @@ mod tests {
         let bunches = (1..).flat_map(|turn| (0..16).map(move |qp| turn * 300_000_000 + qp * 1000));
         let traffic = run(timed(4, 1), 16, bunches.zip(1..));
         assert!((traffic.messages_per_second() - 16.0 / 0.3).abs() < 1e-6, "{traffic:?}");
+    }
+
+    #[test]
+    fn a_receiver_that_looks_late_does_not_beat_the_link() {
+        // A message each millisecond from 1 s on; the receiver is away from then until 90 have come.
+        let mut meter = Meter::new(Length::Iterations(100), 1, TICKS_PER_SECOND);
+        meter.start_waiting(0);
+        meter.still_waiting(1_000_000_000);
+        for (tick, completed) in [(1_089_000_000, 90), (1_099_000_000, 100)] {
+            meter.record(Checkpoint { tick, posted: completed + 512, completed }, || 0);
+        }
+        let traffic = meter.finish(0, TICKS_PER_SECOND).unwrap();
+        assert_eq!((traffic.messages, traffic.window_seconds), (99, 0.099));
     }
 
     #[test]

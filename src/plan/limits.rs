@@ -26,6 +26,12 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// How long the traffic of an admitted plan may go on. A timed one also has to drain.
+    pub fn running_time(&self, plan: &Plan) -> Duration {
+        let ends_on_time = plan.iterations().is_none() && !plan.endless;
+        self.duration.saturating_add(if ends_on_time { Duration::from_secs(600) } else { Duration::ZERO })
+    }
+
     /// `sizes` is the number of message sizes, and `memory` the bytes of buffers and queues.
     pub fn admit(&self, plan: &Plan, sizes: usize, memory: u64) -> Result<()> {
         if plan.queue_pairs() > self.queue_pairs {

@@ -66,7 +66,7 @@ fn connect_and_run(
     kept: &mut Option<Resources>,
 ) -> Result<()> {
     let &Job { plan, role, placement, ports, .. } = job;
-    let deadline = job.limits.and_then(|limits| Instant::now().checked_add(limits.duration));
+
     let rendezvous = cm::Rendezvous::open(job)?;
     let mut local = ports.describe(placement, job.other_runs);
     local.rdma_cm_port = rendezvous.as_ref().and_then(cm::Rendezvous::port);
@@ -79,6 +79,7 @@ fn connect_and_run(
     if let Some(limits) = job.limits {
         limits.admit(plan, sizes.len(), layout.total_bytes().saturating_add(resources::queue_bytes(job, &settings)))?;
     }
+    dialect.agreed()?;
     let (binding, spare_cpus) = affinity::bind(&placement.affinity, host::numa_node_of(ports.device.sysfs_path()))?;
     let pending = resources::allocate(job, &layout, &mut settings)?;
 
@@ -105,6 +106,7 @@ fn connect_and_run(
         remote_queue_pairs,
     };
     observer.started(&setup);
+    let deadline = job.limits.and_then(|limits| Instant::now().checked_add(limits.running_time(plan)));
     let mut session = round::Session::new(job, &setup, &layout, resources, &paths, spare_cpus, deadline);
     series::run(&mut session, &sizes, dialect, observer)?;
     dialect.close()?;

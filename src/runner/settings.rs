@@ -42,7 +42,9 @@ pub fn resolve(job: &Job, paths: &Paths, remote: &Endpoint, sizes: &[u64]) -> Re
 
     let recv_post_list = tuning.recv_post_list.unwrap_or(1);
     let rx_limit = if tuning.shared_receive_queue { device.max_srq_wr.min(device.max_cqe) } else { queue_limit };
-    let rx_depth = tuning.rx_depth.unwrap_or(usual_rx_depth(plan).min(rx_limit).max(recv_post_list));
+    let rx_depth = tuning
+        .rx_depth
+        .unwrap_or(usual_rx_depth(plan).next_multiple_of(recv_post_list).min(rx_limit).max(recv_post_list));
     if plan.receives(job.role) {
         within("-r (--rx-depth)", rx_depth.into(), rx_limit.into())?;
     }

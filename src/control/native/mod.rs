@@ -132,6 +132,10 @@ impl Dialect for Native {
         }
     }
 
+    fn agreed(&mut self) -> Result<()> {
+        self.barrier()
+    }
+
     fn exchange_queue_pairs(&mut self, ours: &[QpAddress]) -> Result<Vec<QpAddress>> {
         match self.swap(Message::QueuePairs(ours.to_vec()))? {
             Message::QueuePairs(theirs) if theirs.len() == ours.len() => Ok(theirs),
@@ -219,6 +223,7 @@ pub fn transcript(
     let opening = request.map_or(Message::Challenge(None), |request| Message::Request(request.into()));
     let rest = [
         Message::Endpoint(endpoint.into()),
+        Message::Ready,
         Message::QueuePairs(addresses),
         Message::Ready,
         Message::Ready,

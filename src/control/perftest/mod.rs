@@ -192,6 +192,10 @@ impl Dialect for Perftest {
         })
     }
 
+    fn agreed(&mut self) -> Result<()> {
+        self.check_peer()
+    }
+
     fn exchange_queue_pairs(&mut self, ours: &[QpAddress]) -> Result<Vec<QpAddress>> {
         self.ours = ours.to_vec();
         self.follow(script::before_keys(&self.plan), &EndReport::default())?;

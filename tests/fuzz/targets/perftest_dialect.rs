@@ -2,4 +2,6 @@
 
 use rdmaperf::hostile_peer::{Dialect, converse};
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = converse(Dialect::Perftest, input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    converse(Dialect::Perftest, input);
+});
