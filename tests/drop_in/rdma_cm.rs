@@ -53,8 +53,9 @@ fn many_queue_pairs_connect() {
 fn datagrams_and_ipv6_addresses_work() {
     let datagrams = run(ours("ib_send_bw -R -c UD -s 64 -n 20"));
     assert_eq!(datagrams.server.report().result()["messages"], 20);
-    let ipv6 = start(ours("ib_write_bw -R --ipv6-addr -s 64 -n 20"), "fd77::2").finish().succeeded();
-    assert_eq!(ipv6.client.report()["settings/gid"], "fd77::1");
+    // Both on one device: the kernel checks a caller's IPv6 route back, which across the guest's pair is `lo`.
+    let ipv6 = ours("ib_write_bw -R --ipv6-addr -s 64 -n 20").with_client(|end| end.arg("-d").arg(SERVER.name));
+    assert_eq!(start(ipv6, "fd77::2").finish().succeeded().client.report()["settings/gid"], "fd77::2");
 }
 
 #[test]
