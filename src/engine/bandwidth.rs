@@ -14,12 +14,21 @@ use crate::measurement::EndReport;
 use crate::plan::{self, Length, Plan, Purpose, Round};
 use crate::verbs::Slots;
 
+/// While every poll completes something and readings come this close together, the loop is the
+/// bottleneck and the clock a visible part of it. It is then read at one poll in eight.
+const QUICK: Duration = Duration::from_micros(20);
+const UNCLOCKED_POLLS: u32 = 7;
+
 struct Outbound<'a> {
     sender: Sender<'a>,
     meter: Meter,
     pacer: Option<Pacer>,
     /// The pacer is holding back a message that would fit.
     held: bool,
+    /// Polls that may still go without a clock reading.
+    unclocked_polls: u32,
+    last_reading: u64,
+    quick_ticks: u64,
 }
 
 /// A round with everything allocated, so that it can start the moment that the barrier opens.
@@ -139,7 +148,15 @@ impl<'a> Outbound<'a> {
             Pacer::new(limit.rate.messages_per_second(round.size), burst, sender.total(), ticks_per_second)
         });
         let turn = (queues.lanes.len() as u64 * u64::from(batching.moderation)).max(burst);
-        Ok(Self { sender, meter: Meter::new(round.length, turn, ticks_per_second), pacer, held: false })
+        Ok(Self {
+            sender,
+            meter: Meter::new(round.length, turn, ticks_per_second),
+            pacer,
+            held: false,
+            unclocked_polls: 0,
+            last_reading: 0,
+            quick_ticks: (QUICK.as_secs_f64() * ticks_per_second) as u64,
+        })
     }
 
     /// Posts and polls once. Returns whether anything completed.
@@ -151,9 +168,17 @@ impl<'a> Outbound<'a> {
             Some(pacer) => self.held = sender.post_paced(pacer, clock.now())?,
         }
         if !sender.reap()? {
+            self.unclocked_polls = 0;
             return Ok(false);
         }
+        if self.unclocked_polls > 0 && !sender.is_finished() {
+            self.unclocked_polls -= 1;
+            return Ok(true);
+        }
         let point = Checkpoint { tick: clock.now(), posted: sender.posted, completed: sender.completed };
+        let was_quick =
+            point.tick.wrapping_sub(std::mem::replace(&mut self.last_reading, point.tick)) < self.quick_ticks;
+        self.unclocked_polls = if was_quick { UNCLOCKED_POLLS } else { 0 };
         pulse.set_completed(sender.completed);
         match self.meter.record(point, || sender.completed_on_second_port()) {
             None => {}
