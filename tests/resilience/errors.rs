@@ -11,20 +11,22 @@ use crate::support::pair::{Pair, free_port, loopback_listener};
 
 const NO_DEVICE: &[&str] = &["no RDMA device", "rdma link add"];
 
+type ModelSettings = &'static [(&'static str, &'static str)];
+
 /// Settings of the model, and what the user must be told about such a port.
-const BAD_PORTS: [(&[(&str, &str)], &[&str]); 3] = [
+const BAD_PORTS: [(ModelSettings, &[&str]); 3] = [
     (&[("MODEL_PORTS", "down")], &["model0", "is down", "cable"]),
     (&[("MODEL_PORTS", "init"), ("MODEL_LID", "1")], &["model0", "no subnet manager", "opensm"]),
     (&[("MODEL_GIDS", "")], &["model0", "no GID", "IP address", "pod"]),
 ];
 
-fn with(settings: &[(&'static str, &str)], end: End) -> End {
+fn with(settings: ModelSettings, end: End) -> End {
     settings.iter().fold(end, |end, &(name, value)| end.env(name, value))
 }
 
 #[test]
 fn an_end_that_cannot_run_says_so_without_waiting_for_a_peer() {
-    let no_device: (&[_], _) = (&[("MODEL_PORTS", "none")], NO_DEVICE);
+    let no_device: (ModelSettings, _) = (&[("MODEL_PORTS", "none")], NO_DEVICE);
     in_turn(BAD_PORTS.into_iter().chain([no_device]), |(settings, words)| {
         for host in ["", "127.0.0.1"] {
             let end = End::rdmaperf(&format!("write_bw -p {} {host}", free_port())).modelled();

@@ -66,16 +66,13 @@ impl SpareLink {
             let rule = format!("pref 20 iif lo oif {netdev} lookup {table}");
             network += &format!("address add {}/24 dev {netdev}\nlink set {netdev} up\n", addresses[end]);
             network += &format!("route add {} dev {netdev} table {table}\nrule add {rule}\n", addresses[other]);
-            add_devices += &format!("link add {} type rxe netdev {netdev}\n", devices[end]);
-            remove_devices += &format!("link delete {}\n", devices[end]);
+            add_devices += &format!("rdma link add {} type rxe netdev {netdev}\n", devices[end]);
+            remove_devices += &format!("rdma link delete {}\n", devices[end]);
             remove_rules += &format!("rule del {rule}\n");
         }
         let existence = Change::new(
-            &format!("printf '{network}' | ip -batch -; printf '{add_devices}' | rdma -batch -"),
-            &format!(
-                "printf '{remove_devices}' | rdma -batch -; printf '{remove_rules}link del {}\n' | ip -batch -",
-                netdevs[0]
-            ),
+            &format!("printf '{network}' | ip -batch -; {add_devices}"),
+            &format!("{remove_devices}printf '{remove_rules}link del {}\n' | ip -batch -", netdevs[0]),
         );
         Self { netdevs, devices, addresses, _existence: existence }
     }
