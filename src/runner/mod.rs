@@ -23,7 +23,7 @@ pub use layout::Layout;
 pub use ports::LocalPorts;
 
 use crate::control::Dialect;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::host::{self, affinity};
 use crate::measurement::{Row, Setup};
 use crate::plan::{Limits, Placement, Plan, Role};
@@ -52,7 +52,11 @@ pub struct Job<'a> {
 /// Runs on the calling thread, which it binds. On failure the peer is told why before the queue pairs go.
 pub fn run(job: &Job, dialect: &mut dyn Dialect, observer: &mut dyn Observer) -> Result<()> {
     let mut resources = None;
-    let outcome = connect_and_run(job, dialect, observer, &mut resources);
+    // A port that went down explains whatever else went wrong, a lost control connection included.
+    let outcome = connect_and_run(job, dialect, observer, &mut resources).or_else(|error| match error.kind() {
+        ErrorKind::Failed | ErrorKind::Peer => job.ports.check_still_up().and(Err(error)),
+        _ => Err(error),
+    });
     if let Err(error) = &outcome {
         dialect.abort(error);
     }

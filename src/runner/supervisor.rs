@@ -234,7 +234,7 @@ impl Supervisor<'_, '_> {
                     ))),
                 }
             }
-            _ => self.job.ports.check_still_up().and(Err(describe(fault))),
+            _ => Err(describe(fault)),
         }
     }
 }

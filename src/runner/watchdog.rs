@@ -99,7 +99,7 @@ impl<'a, 'b> Watchdog<'a, 'b> {
         }
         match if self.probing { self.probe.verdict() } else { Verdict::Unknown } {
             Verdict::Pending => return Ok(false),
-            Verdict::Blocked(cause) => return self.job.ports.check_still_up().and(Err(cause)),
+            Verdict::Blocked(cause) => return Err(cause),
             Verdict::Passable => self.vouched = true,
             Verdict::Unknown => self.vouched = false,
         }

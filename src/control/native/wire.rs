@@ -109,8 +109,8 @@ impl Wire {
 
     fn gone(&self) -> Error {
         Error::peer(format!(
-            "the {0} closed the connection without a word. It was killed or crashed; see the {0}'s output and \
-             dmesg.",
+            "the {0} closed the connection without a word. It was killed or crashed, or the link to it went down; \
+             see the {0}'s output and dmesg.",
             self.peer
         ))
     }

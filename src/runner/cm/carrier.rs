@@ -17,7 +17,8 @@ use crate::verbs::{
 };
 
 const CHUNK_BYTES: u64 = 2048;
-const RECEIVES: u64 = 8;
+/// A stopped peer must take our heartbeats for longer than we wait for its own, or the next write would block.
+const RECEIVES: u64 = 32;
 /// The smallest there is, so that this connection can report on a path that drops larger packets.
 const MTU: u32 = 256;
 const PATIENCE: Duration = Duration::from_secs(7);
