@@ -15,7 +15,10 @@ fn assert_partial_row(end: &Finished) {
     assert_eq!(result["partial"], true);
     assert!(result.count("messages") > 0 && result.number("window_seconds") > 0.0);
     assert_eq!(end.rows().len(), 1);
-    assert_eq!(end.rows()[0][1], result.number("messages"));
+    // With -b the column counts one direction, as perftest's does.
+    if end.report()["plan/bidirectional"] == false {
+        assert_eq!(end.rows()[0][1], result.number("messages"));
+    }
 }
 
 #[track_caller]
