@@ -23,14 +23,25 @@ fn outlasts_the_deadline(pair: Pair<End>, messages: u64) {
     }
 }
 
+fn move_one_huge_message(tool: &str, sender: Side) {
+    let link = SpareLink::new();
+    let [client, server] = &link.netdevs;
+    let (netdev, _) = sender.split(Pair { server, client });
+    shell(&format!("tc qdisc add dev {netdev} root netem rate 16mbit limit 10000"));
+    outlasts_the_deadline(link.carrying(pair(&format!("{tool} -s 24M -n 1 -e"))), 1);
+}
+
 #[test]
 #[ignore = "needs Soft-RoCE: run scripts/test"]
 fn one_huge_message_on_a_slow_link_is_not_cut_off() {
-    side_by_side([("write_bw", 0), ("send_bw", 0), ("read_bw", 1)], |(tool, sender)| {
-        let link = SpareLink::new();
-        shell(&format!("tc qdisc add dev {} root netem rate 16mbit limit 10000", link.netdevs[sender]));
-        outlasts_the_deadline(link.carrying(pair(&format!("{tool} -s 24M -n 1 -e"))), 1);
-    });
+    side_by_side(["write_bw", "send_bw"], |tool| move_one_huge_message(tool, Side::Client));
+}
+
+/// Read responses have no window, so they all queue on the link, and a probe's answer behind them.
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn one_huge_read_on_a_slow_link_is_not_cut_off() {
+    move_one_huge_message("read_bw", Side::Server);
 }
 
 #[test]
