@@ -232,7 +232,7 @@ pub struct ListenFlags {
     /// This end's address for the control connection
     #[arg(long, alias = "source_ip", value_name = "ADDRESS")]
     pub bind_source_ip: Option<String>,
-    /// A file with the token that a server demands and a client offers; RDMAPERF_TOKEN may hold it instead
+    /// A file with the token that a server demands and a client offers; clients and `serve` also read RDMAPERF_TOKEN
     #[arg(long, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
 }

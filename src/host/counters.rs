@@ -37,6 +37,12 @@ impl Catalogue {
         catalogue
     }
 
+    /// Packets that the port has received, from anyone.
+    pub fn received_packets(&self) -> Option<u64> {
+        let names = ["counters/port_rcv_packets", "hw_counters/rcvd_pkts"];
+        names.into_iter().find_map(|name| read_number(self.files.get(name)?))
+    }
+
     /// The full name of a counter that was typed with or without its folder.
     pub fn resolve(&self, typed: &str, device: &str) -> Result<String> {
         let spellings = [typed.to_owned(), format!("counters/{typed}"), format!("hw_counters/{typed}")];

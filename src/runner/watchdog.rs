@@ -14,6 +14,9 @@ const LEAST_PATIENCE: Duration = Duration::from_secs(7);
 const SLOWEST_PROBED_BYTES_PER_SECOND: f64 = 1e5;
 const SLOWEST_UNPROBED_BYTES_PER_SECOND: f64 = 1e6;
 
+/// More packets than a probe and its retransmissions account for.
+const STREAM_OF_PACKETS: u64 = 32;
+
 pub struct Watchdog<'a, 'b> {
     job: &'a Job<'a>,
     pub probe: &'b mut Probe<'a>,
@@ -26,6 +29,7 @@ pub struct Watchdog<'a, 'b> {
     last_probe: Instant,
     probing: bool,
     vouched: bool,
+    packets_before_probe: Option<u64>,
 }
 
 impl<'a, 'b> Watchdog<'a, 'b> {
@@ -56,6 +60,7 @@ impl<'a, 'b> Watchdog<'a, 'b> {
             last_probe: now,
             probing: false,
             vouched: false,
+            packets_before_probe: None,
         }
     }
 
@@ -70,7 +75,10 @@ impl<'a, 'b> Watchdog<'a, 'b> {
         }
         let quiet = self.last_progress.elapsed();
         if self.probing || quiet.min(self.last_probe.elapsed()) > PROBE_AFTER {
-            self.examine(dialect)?;
+            match self.examine(dialect) {
+                Err(_) if self.probing && self.responses_are_arriving() => self.end_probe(false),
+                looked => _ = looked?,
+            }
         }
         if !gives_up || quiet < self.patience || self.probing {
             return Ok(());
@@ -86,11 +94,23 @@ impl<'a, 'b> Watchdog<'a, 'b> {
         }
     }
 
+    /// Read responses have no window. On a slow link they all queue, with the probe's answer behind them.
+    fn responses_are_arriving(&self) -> bool {
+        let packets = self.packets_before_probe.zip(self.job.ports.catalogues[0].received_packets());
+        self.job.plan.tool.verb == Verb::Read
+            && packets.is_some_and(|(before, now)| now.saturating_sub(before) > STREAM_OF_PACKETS)
+    }
+
+    fn end_probe(&mut self, vouched: bool) {
+        (self.probing, self.vouched, self.last_probe) = (false, vouched, Instant::now());
+    }
+
     /// Looks at the port and the path. Returns whether the look is over; a fault that it finds is an error.
     pub fn examine(&mut self, dialect: &mut dyn Dialect) -> Result<bool> {
         if !self.probing {
             self.job.ports.check_still_up()?;
             self.probing = self.can_probe;
+            self.packets_before_probe = self.job.ports.catalogues[0].received_packets();
             // An atomic's packets are larger than its 8 bytes, but never large.
             let size = if self.job.plan.tool.verb == Verb::Atomic { 1 } else { self.size };
             if let Some(address) = self.probing.then(|| self.probe.start(size)).flatten() {
@@ -100,10 +120,9 @@ impl<'a, 'b> Watchdog<'a, 'b> {
         match if self.probing { self.probe.verdict() } else { Verdict::Unknown } {
             Verdict::Pending => return Ok(false),
             Verdict::Blocked(cause) => return Err(cause),
-            Verdict::Passable => self.vouched = true,
-            Verdict::Unknown => self.vouched = false,
+            Verdict::Passable => self.end_probe(true),
+            Verdict::Unknown => self.end_probe(false),
         }
-        (self.probing, self.last_probe) = (false, Instant::now());
         Ok(true)
     }
 
