@@ -1,5 +1,6 @@
 //! Results as plain data: what one end measured, the row that both ends' figures make, and the set-up.
 
+mod finding;
 mod row;
 mod setup;
 
@@ -7,6 +8,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+pub use finding::Finding;
 pub use row::{Direction, Row};
 pub use setup::{Binding, Endpoint, Settings, Setup};
 
