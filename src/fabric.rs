@@ -85,6 +85,14 @@ pub struct GidEntry {
     pub kind: GidKind,
 }
 
+impl GidEntry {
+    /// The greater is the better choice.
+    pub fn merit(self) -> (bool, bool, bool, bool) {
+        let (v2, routable) = (self.kind == GidKind::RoceV2, !self.gid.is_link_local());
+        (v2 && routable, v2, routable, self.gid.is_ipv4())
+    }
+}
+
 impl fmt::Display for GidEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let family = match self.kind {

@@ -21,6 +21,12 @@ pub fn comma_separated<T: Display>(items: impl IntoIterator<Item = T>) -> String
     items.join(", ")
 }
 
+/// A sort key that puts `mlx5_2` before `mlx5_10`.
+pub fn natural_key(name: &str) -> Vec<(usize, Vec<u8>)> {
+    let runs = name.as_bytes().chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit());
+    runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run.to_vec())).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -13,11 +13,6 @@ fn candidates(port: &Port, ipv6: bool) -> impl Iterator<Item = GidEntry> + Clone
     })
 }
 
-fn merit(entry: GidEntry) -> (bool, bool, bool, bool) {
-    let (v2, routable) = (entry.kind == GidKind::RoceV2, !entry.gid.is_link_local());
-    (v2 && routable, v2, routable, entry.gid.is_ipv4())
-}
-
 /// Checks that a port can be addressed at all, before any peer is involved.
 pub fn check_usable(port: &Port, ipv6: bool, device: &str) -> Result<()> {
     let number = port.number;
@@ -47,7 +42,7 @@ pub fn check_usable(port: &Port, ipv6: bool, device: &str) -> Result<()> {
 /// For a peer that does not show its table. `None` means no global route header.
 pub fn choose_alone(port: &Port, ipv6: bool) -> Option<GidEntry> {
     let needed = port.link_layer == LinkLayer::Ethernet || port.grh_required || port.fixed_gid_index.is_some();
-    candidates(port, ipv6).max_by_key(|&entry| (merit(entry), Reverse(entry.index))).filter(|_| needed)
+    candidates(port, ipv6).max_by_key(|&entry| (entry.merit(), Reverse(entry.index))).filter(|_| needed)
 }
 
 /// The client's and the server's GID. `None` means no global route header.
@@ -65,7 +60,7 @@ pub fn choose_pair(client: &Port, server: &Port, ipv6: bool) -> Result<Option<[G
         .max_by_key(|&[ours, theirs]| {
             // On InfiniBand the entries of a port are aliases, so closeness means nothing.
             let closeness = if ours.kind == GidKind::InfiniBand { 0 } else { ours.gid.common_prefix_bits(theirs.gid) };
-            (merit(ours).min(merit(theirs)), closeness, Reverse((ours.index, theirs.index)))
+            (ours.merit().min(theirs.merit()), closeness, Reverse((ours.index, theirs.index)))
         });
     let asks_for_gid = |port: &Port| port.grh_required || port.fixed_gid_index.is_some();
     let crosses_router = best.is_some_and(|[ours, theirs]| ours.gid.common_prefix_bits(theirs.gid) < 64);

@@ -5,6 +5,7 @@ pub mod clock;
 pub mod counters;
 pub mod cpu_time;
 pub mod signals;
+pub mod topology;
 
 use std::fs;
 use std::path::Path;

@@ -1,6 +1,7 @@
 //! Results as plain data: what one end measured, the row that both ends' figures make, and the set-up.
 
 mod finding;
+pub mod node;
 mod row;
 mod setup;
 

@@ -1,6 +1,8 @@
 //! Renderers over plain results. Each returns text; none touches a device or a peer.
 
+pub mod columns;
 pub mod file;
+pub mod findings;
 pub mod header;
 pub mod json;
 pub mod perftest_json;

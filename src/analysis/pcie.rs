@@ -1,0 +1,95 @@
+//! The links along a PCI path: what each runs at, could run at, and carries.
+
+use std::fmt;
+
+use crate::measurement::node::{PciFunction, PciKind, PciPath};
+
+/// Framing, sequence number, a 64-bit header and the link CRC.
+const PACKET_OVERHEAD_BYTES: f64 = 24.0;
+/// Stands in where configuration space cannot be read.
+const USUAL_PAYLOAD_BYTES: u32 = 256;
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct LinkMode {
+    pub speed_gts: f64,
+    pub width: u8,
+}
+
+impl LinkMode {
+    fn new(speed_gts: Option<f64>, width: Option<u8>) -> Option<Self> {
+        Some(Self { speed_gts: speed_gts?, width: width? })
+    }
+
+    fn lesser(self, other: Self) -> Self {
+        Self { speed_gts: self.speed_gts.min(other.speed_gts), width: self.width.min(other.width) }
+    }
+
+    pub fn payload_gbps(self, payload_bytes: u32) -> f64 {
+        let encoding = match self.speed_gts {
+            ..8.0 => 8.0 / 10.0,
+            8.0..64.0 => 128.0 / 130.0,
+            // The share of a flit that holds packets.
+            _ => 236.0 / 256.0,
+        };
+        let payload = f64::from(payload_bytes);
+        self.speed_gts * f64::from(self.width) * encoding * payload / (payload + PACKET_OVERHEAD_BYTES)
+    }
+}
+
+impl fmt::Display for LinkMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match [2.5, 5.0, 8.0, 16.0, 32.0, 64.0].iter().position(|&speed| speed == self.speed_gts) {
+            Some(index) => write!(f, "Gen{} x{}", index + 1, self.width),
+            None => write!(f, "{} GT/s x{}", self.speed_gts, self.width),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Link<'a> {
+    /// `None` for a device that sits directly on a root bus.
+    pub upper: Option<&'a PciFunction>,
+    pub lower: &'a PciFunction,
+}
+
+impl Link<'_> {
+    pub fn current(self) -> Option<LinkMode> {
+        let ends = self.upper.into_iter().chain([self.lower]);
+        ends.filter_map(|end| LinkMode::new(end.current_speed_gts, end.current_width)).reduce(LinkMode::lesser)
+    }
+
+    /// What both ends can do, so an older card in a newer slot is at its best.
+    pub fn best(self) -> Option<LinkMode> {
+        let most = |end: &PciFunction| LinkMode::new(end.max_speed_gts, end.max_width);
+        Some(most(self.upper?)?.lesser(most(self.lower)?))
+    }
+
+    /// An idle GPU lowers its link's speed, but not its width.
+    pub fn under_load(self) -> Option<LinkMode> {
+        let current = self.current()?;
+        if self.lower.kind != PciKind::Gpu {
+            return Some(current);
+        }
+        let speed_gts = self.best().map(|best| best.speed_gts).or(self.lower.max_speed_gts)?;
+        Some(LinkMode { speed_gts, ..current })
+    }
+}
+
+/// From the device upwards. The two ports of a switch have no link between them, so the functions pair off.
+pub fn links(path: &PciPath) -> impl Iterator<Item = Link<'_>> {
+    path.functions.rchunks(2).filter_map(|ends| {
+        let (lower, above) = ends.split_last()?;
+        Some(Link { upper: above.first(), lower })
+    })
+}
+
+/// The link that carries least, with its mode and its payload rate in Gb/s.
+pub fn narrowest(path: &PciPath) -> Option<(Link<'_>, LinkMode, f64)> {
+    // With the device's own link unknown, those above it say little.
+    links(path).next()?.under_load()?;
+    let payloads = path.functions.iter().filter_map(|function| function.max_payload_bytes);
+    let payload_bytes = payloads.min().unwrap_or(USUAL_PAYLOAD_BYTES);
+    let rated =
+        links(path).filter_map(|link| link.under_load().map(|mode| (link, mode, mode.payload_gbps(payload_bytes))));
+    rated.min_by(|one, other| one.2.total_cmp(&other.2))
+}

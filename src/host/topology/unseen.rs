@@ -1,0 +1,45 @@
+//! Says what sysfs kept back, so that no finding is not taken for no fault.
+
+use std::path::Path;
+
+use super::gpu::PCI_FUNCTIONS;
+use crate::fabric::LinkLayer;
+use crate::measurement::node::{Acs, Iommu, Memlock, Node, PciFunction, PciKind};
+
+pub fn list(root: &Path, node: &Node) -> Vec<String> {
+    let nic_paths = node.nics.iter().filter_map(|nic| nic.pci.as_ref());
+    let paths: Vec<_> = nic_paths.chain(node.gpus.iter().map(|gpu| &gpu.pci)).collect();
+    let is_emulated = |bridge: &PciFunction| bridge.kind == PciKind::EmulatedBridge;
+    let lacks_link = |device: &PciFunction| device.current_speed_gts.is_none() || device.current_width.is_none();
+    let gaps = [
+        (!root.join(PCI_FUNCTIONS).is_dir(), "GPUs, because sysfs has no PCI bus"),
+        (
+            paths.iter().flat_map(|path| path.bridges()).any(|bridge| bridge.acs == Acs::Unknown),
+            "ACS and PCIe payload sizes, because only root can read all of PCI configuration space",
+        ),
+        (
+            paths.iter().any(|path| path.bridges().iter().all(is_emulated)),
+            "GPU distances, ACS and upstream PCIe links, because the PCI tree is flat, as in a virtual machine",
+        ),
+        (paths.iter().filter_map(|path| path.functions.last()).any(lacks_link), "the PCIe link of some devices"),
+        (
+            paths.iter().any(|path| path.iommu == Iommu::Unknown),
+            "whether the IOMMU translates, which sysfs tells since Linux 5.11",
+        ),
+        (node.nics.iter().any(|nic| nic.state.is_none()), "the state of some ports"),
+        (
+            node.nics.iter().any(|nic| nic.link_layer == Some(LinkLayer::InfiniBand)),
+            "the MTU of InfiniBand ports, which sysfs does not hold; ibv_devinfo shows it",
+        ),
+        (
+            node.nics.iter().any(|nic| nic.link_layer == Some(LinkLayer::Ethernet) && nic.netdev_mtu_bytes.is_none()),
+            "the MTU of ports whose network interface is not in this network namespace",
+        ),
+        (
+            !node.gpus.is_empty() && node.dmabuf_possible.is_none(),
+            "whether the kernel and the GPU driver support dmabuf",
+        ),
+        (node.memlock == Memlock::Unknown, "the memlock limit, because /proc/self/limits does not give it"),
+    ];
+    gaps.into_iter().filter(|&(applies, _)| applies).map(|(_, what)| what.to_owned()).collect()
+}
