@@ -130,6 +130,7 @@ fn run(link: Link, role: Role, own: Plan, has_token: bool) -> Result<()> {
     let plan = asked.adopted_by(&own, &[ShapeOption::Reversed])?;
     let local = endpoint(plan.ports());
     let remote = dialect.introduce(&local)?;
+    let plan = plan.for_memory([local.reach, remote.reach])?;
     if !remote.ports[0].gids.is_empty() {
         gid::choose_pair(&local.ports[0], &remote.ports[0], remote.wants_ipv6_gid)?;
     }
@@ -143,7 +144,7 @@ fn run(link: Link, role: Role, own: Plan, has_token: bool) -> Result<()> {
     dialect.agreed()?;
     let theirs = dialect.exchange_queue_pairs(&addresses(&plan))?;
     assert_eq!(theirs.len(), plan.queue_pairs() as usize);
-    dialect.connected()?;
+    dialect.connected(&Default::default())?;
     if plan.validate_data {
         dialect.next_batch(NextBatch::NONE)?;
     }

@@ -32,9 +32,11 @@ use workflows::{Exit, benchmark, console, links, serve};
 
 const VERSION: &str = concat!("rdmaperf ", env!("CARGO_PKG_VERSION"));
 
-/// Runs a command line, whose first word is the program's name. It takes over SIGINT and SIGTERM.
+/// Runs a command line, whose first word is the program's name. It takes over SIGINT and SIGTERM and sets
+/// an environment variable, so call it before any thread is started.
 pub fn run(arguments: Vec<OsString>) -> ExitCode {
     host::clock::Clock::get();
+    verbs::scatter::claim_variable();
     let exit = execute(&arguments).unwrap_or_else(|error| {
         console::complain(&error);
         Exit::from(&error)

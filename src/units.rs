@@ -95,6 +95,18 @@ pub fn parse_cpu_list(text: &str) -> Result<Vec<usize>, String> {
     Ok(cpus)
 }
 
+/// A PCI address as sysfs spells it, from that, from CUDA's or nvidia-smi's spelling, or from one without a domain.
+pub fn parse_pci_address(text: &str) -> Option<String> {
+    let (rest, function) = text.trim().split_once('.').unwrap_or((text.trim(), "0"));
+    let fields = rest.split(':').chain([function]).map(|field| u32::from_str_radix(field, 16).ok());
+    let (domain, bus, device, function) = match *fields.collect::<Option<Vec<_>>>()? {
+        [bus, device, function] => (0, bus, device, function),
+        [domain, bus, device, function] => (domain, bus, device, function),
+        _ => return None,
+    };
+    (bus < 256 && device < 32 && function < 8).then(|| format!("{domain:04x}:{bus:02x}:{device:02x}.{function}"))
+}
+
 pub fn format_cpu_list(cpus: &[usize]) -> String {
     let runs = cpus.chunk_by(|previous, next| previous + 1 == *next);
     let runs: Vec<_> = runs
@@ -137,6 +149,16 @@ mod tests {
         }
         for text in ["", "inf", "nan", "-1", "1e30", "3x"] {
             assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn pci_addresses_are_spelled_as_in_sysfs() {
+        for text in ["0000:3b:00.0", "00000000:3B:00.0", "3b:00.0", "0000:3B:00"] {
+            assert_eq!(parse_pci_address(text).as_deref(), Some("0000:3b:00.0"), "{text}");
+        }
+        for text in ["", "3b", "../3b:00.0", "3b:20.0", "0:0:0:0.0"] {
+            assert_eq!(parse_pci_address(text), None, "{text}");
         }
     }
 

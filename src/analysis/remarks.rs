@@ -24,6 +24,10 @@ pub fn about_setup(setup: &Setup, loopback: bool) -> Vec<String> {
         ),
         (plan.cq_moderation > Some(settings.tx_depth), "-Q is capped at the send queue's depth."),
         (
+            plan.memory_needs_immediate(),
+            "Writes carry immediate data, because the CPU cannot watch GPU memory for their arrival.",
+        ),
+        (
             plan.validate_data,
             "With --data_validation, traffic runs in bursts between checks, and the figures cover the bursts alone.",
         ),

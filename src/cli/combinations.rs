@@ -2,7 +2,7 @@
 
 use super::flags::Flags;
 use crate::error::{Error, Result};
-use crate::plan::{Plan, Tool};
+use crate::plan::{CudaKind, Plan, Tool};
 use crate::report::Figure;
 
 /// Refuses an option whose companion is missing, or that another contradicts.
@@ -13,6 +13,7 @@ pub fn check_companions(flags: &Flags, tool: Tool) -> Result<()> {
     let shapes_gpu = cuda.use_cuda_dmabuf || cuda.use_cuda_pcie_mapping || cuda.cuda_mem_type.is_some();
     let shapes_rate = rate.rate_units.is_some() || rate.rate_limit_type.is_some() || rate.burst_size.is_some();
     let memories = [memory.use_hugepages, memory.mmap.is_some(), has_gpu].into_iter().filter(|&given| given).count();
+    let is_device_memory = cuda.cuda_mem_type.unwrap_or_default() == CudaKind::Device;
     let ungreeted = control.dont_xchg_versions;
     let mistakes = [
         (test.loopback && host.is_some(), "--loopback runs both ends here. Leave out the host, or --loopback."),
@@ -34,6 +35,15 @@ pub fn check_companions(flags: &Flags, tool: Tool) -> Result<()> {
             shapes_gpu && !has_gpu,
             "--use_cuda_dmabuf, --use_cuda_pcie_mapping and --cuda_mem_type need a GPU. Add --use_cuda=0.",
         ),
+        (
+            cuda.use_cuda.is_some() && cuda.use_cuda_bus_id.is_some(),
+            "--use_cuda and --use_cuda_bus_id each choose the GPU. Give one of them.",
+        ),
+        (
+            !is_device_memory && (cuda.use_cuda_dmabuf || cuda.use_cuda_pcie_mapping),
+            "only device memory can be a dmabuf. Leave out --cuda_mem_type, or the dmabuf options.",
+        ),
+        (has_gpu && is_device_memory && memory.odp, "--odp cannot page a GPU's device memory. Leave it out."),
         (
             shapes_rate && rate.rate_limit.is_none(),
             "--rate_units, --rate_limit_type and --burst_size need --rate_limit RATE.",

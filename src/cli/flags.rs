@@ -7,7 +7,7 @@ use clap::{Args, Parser};
 
 use super::values::{self, List, RateUnit, byte, count, ranged};
 use crate::fabric::LinkLayer;
-use crate::plan::{AtomicKind, Pacer, Transport};
+use crate::plan::{AtomicKind, CudaKind, GpuChoice, Pacer, PeerMemory, Sizes, Transport};
 use crate::report::Figure;
 use crate::units::{parse_bytes, parse_duration};
 
@@ -28,7 +28,7 @@ pub struct Flags {
     pub control: ControlFlags,
     #[command(flatten, next_help_heading = "Memory")]
     pub memory: MemoryFlags,
-    #[command(flatten, next_help_heading = "CUDA (checked, but this release cannot run them)")]
+    #[command(flatten, next_help_heading = "CUDA")]
     pub cuda: CudaFlags,
     #[command(flatten, next_help_heading = "Placement")]
     pub affinity: AffinityFlags,
@@ -45,9 +45,9 @@ pub struct Flags {
 #[derive(Args)]
 #[command(rename_all = "snake_case")]
 pub struct TestFlags {
-    /// Message size, such as 4096, 64K or 1G [default: 64K for bandwidth, 2 for latency]
-    #[arg(short, long, value_name = "BYTES", value_parser = parse_bytes)]
-    pub size: Option<u64>,
+    /// Message size, such as 4096, 64K or 1G, or a list such as 64,4K,1M [default: 64K for bandwidth, 2 for latency]
+    #[arg(short, long, value_name = "BYTES", value_parser = values::sizes)]
+    pub size: Option<Sizes>,
     /// Run every power of two from 2 bytes to 8 MiB
     #[arg(short, long)]
     pub all: bool,
@@ -249,9 +249,9 @@ pub struct MemoryFlags {
     /// Where in that file the buffers start
     #[arg(long = "mmap-offset", value_name = "BYTES", value_parser = parse_bytes)]
     pub mmap_offset: Option<u64>,
-    /// The far end's memory: host or hugepages
-    #[arg(long, value_name = "KIND", value_parser = values::wants_huge_pages)]
-    pub peer_mem: Option<bool>,
+    /// The far end's memory: host, hugepages, or cuda, staged, managed or pinned on its nearest GPU or the one named
+    #[arg(long, value_name = "KIND[:GPU]", value_parser = values::peer_memory)]
+    pub peer_mem: Option<PeerMemory>,
     /// Register one memory region for each queue pair
     #[arg(long)]
     pub mr_per_qp: bool,
@@ -269,21 +269,21 @@ pub struct MemoryFlags {
 #[derive(Args)]
 #[command(rename_all = "snake_case")]
 pub struct CudaFlags {
-    /// Use this GPU's memory, as in --use_cuda=0
+    /// Use this GPU's memory: its CUDA number, or auto for the one nearest the NIC
     #[arg(long, value_name = "GPU", value_parser = values::gpu)]
-    pub use_cuda: Option<String>,
+    pub use_cuda: Option<GpuChoice>,
     /// Use the memory of the GPU at this PCI address
-    #[arg(long, value_name = "ADDRESS")]
-    pub use_cuda_bus_id: Option<String>,
-    /// Register GPU memory through dmabuf
+    #[arg(long, value_name = "ADDRESS", value_parser = values::gpu_address)]
+    pub use_cuda_bus_id: Option<GpuChoice>,
+    /// Insist on dmabuf [default: dmabuf if it works, else nvidia-peermem]
     #[arg(long)]
     pub use_cuda_dmabuf: bool,
-    /// Map the dmabuf through PCIe
+    /// Insist on a dmabuf that is mapped through PCIe (CUDA 12.8)
     #[arg(long)]
     pub use_cuda_pcie_mapping: bool,
-    /// Kind of CUDA memory, by perftest's number
-    #[arg(long, value_name = "N", value_parser = ranged::<u8, 0, 4>)]
-    pub cuda_mem_type: Option<u8>,
+    /// device (0), managed (1), pinned (2), registered (3), pageable (4) or staged; only device is GPUDirect
+    #[arg(long, value_name = "KIND", value_parser = values::cuda_kind)]
+    pub cuda_mem_type: Option<CudaKind>,
 }
 
 #[derive(Args)]

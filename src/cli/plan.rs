@@ -53,7 +53,7 @@ pub fn plan(flags: &Flags, tool: Tool) -> Plan {
         atomic: test.atomic_type.unwrap_or(usual.atomic),
         immediate: test.write_with_imm || test.send_with_imm,
         transport: test.connection.unwrap_or(usual.transport),
-        sizes: if test.all { Sizes::Sweep } else { test.size.map_or(Sizes::Default, Sizes::One) },
+        sizes: if test.all { Sizes::Sweep } else { test.size.clone().unwrap_or(Sizes::Default) },
         length,
         endless: test.run_infinitely,
         queue_pairs_per_port: queues.qp.unwrap_or(1),
@@ -67,6 +67,7 @@ pub fn plan(flags: &Flags, tool: Tool) -> Plan {
         post_list: queues.post_list.unwrap_or(1),
         cq_moderation: queues.cq_mod.filter(|_| !tool.is_latency()),
         tuning,
+        ..usual
     }
 }
 

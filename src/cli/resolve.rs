@@ -10,7 +10,7 @@ use super::plan::{given, plan};
 use crate::control::Request;
 use crate::error::{Result, refuse};
 use crate::host::clock::Clock;
-use crate::plan::{Affinity, MemoryKind, PeerPlacement, Placement, Tool};
+use crate::plan::{Affinity, CudaMemory, MemoryKind, PeerPlacement, Placement, Tool};
 use crate::report::Style;
 use crate::units::BandwidthUnit;
 use crate::workflows::Contact;
@@ -36,7 +36,14 @@ pub fn benchmark(tool: Tool, as_perftest: bool, flags: Flags, mut notes: Vec<Str
         memory: match memory.mmap {
             Some(path) => MemoryKind::File { path, offset: memory.mmap_offset.unwrap_or(0) },
             None if memory.use_hugepages => MemoryKind::HugePages,
-            None => MemoryKind::Host,
+            None => cuda.use_cuda.or(cuda.use_cuda_bus_id).map_or(MemoryKind::Host, |gpu| {
+                MemoryKind::Cuda(CudaMemory {
+                    gpu,
+                    kind: cuda.cuda_mem_type.unwrap_or_default(),
+                    only_dmabuf: cuda.use_cuda_dmabuf,
+                    pcie_mapping: cuda.use_cuda_pcie_mapping,
+                })
+            }),
         },
         on_demand_paging: memory.odp,
         payload: memory.payload_file_path.as_deref().map(payload::load).transpose()?,
@@ -48,6 +55,10 @@ pub fn benchmark(tool: Tool, as_perftest: bool, flags: Flags, mut notes: Vec<Str
         keep_samples: report.report_histogram || report.report_unsorted,
         wait_before_destroy: test.wait_destroy.unwrap_or_default(),
     };
+    // A server cannot know yet which way the traffic will run.
+    if !is_server {
+        plan.for_memory([placement.memory.reach(), Default::default()])?;
+    }
     let contact = Contact {
         over_rdma_cm: control.rdma_cm || control.comm_rdma_cm,
         skip_greeting: control.dont_xchg_versions,
@@ -57,14 +68,14 @@ pub fn benchmark(tool: Tool, as_perftest: bool, flags: Flags, mut notes: Vec<Str
     };
     let (device, port) = path.peer_dev.map_or((None, None), |(device, port)| (Some(device), port));
     Ok(Benchmark {
-        request: Request { plan, placement: PeerPlacement { device, port, huge_pages: memory.peer_mem } },
+        request: Request { plan, placement: PeerPlacement { device, port, memory: memory.peer_mem } },
         given,
         placement,
         peer: host.map_or(if test.loopback { Peer::Loopback } else { Peer::AwaitClient }, Peer::Server),
         contact,
         outputs,
         notes,
-        wants_cuda: cuda.use_cuda.is_some() || cuda.use_cuda_bus_id.is_some(),
+
         dry_run: test.dry_run,
     })
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::fabric::{LinkLayer, MTUS};
-use crate::plan::{AtomicKind, Pacer, Transport};
+use crate::plan::{AtomicKind, CudaKind, CudaMemory, GpuChoice, Pacer, PeerMemory, Sizes, Transport};
 use crate::report::Figure;
 use crate::text::comma_separated;
 use crate::units::{self, MIB};
@@ -94,10 +94,6 @@ pub fn figure(text: &str) -> Parsed<Figure> {
     )
 }
 
-pub fn wants_huge_pages(text: &str) -> Parsed<bool> {
-    one_of(text, &[("host", false), ("hugepages", true)])
-}
-
 /// Bytes per second in one of the unit; `None` for messages.
 #[derive(Debug, Clone, Copy)]
 pub struct RateUnit(pub Option<f64>);
@@ -129,7 +125,50 @@ pub fn device_and_port(text: &str) -> Parsed<(String, Option<u8>)> {
     }
 }
 
-pub fn gpu(text: &str) -> Parsed<String> {
-    let is_valid = text == "auto" || text.parse::<u16>().is_ok();
-    is_valid.then(|| text.to_owned()).ok_or("give a GPU's number, as in --use_cuda=0".to_owned())
+pub fn gpu(text: &str) -> Parsed<GpuChoice> {
+    match text.trim().parse() {
+        Ok(ordinal) => Ok(GpuChoice::Ordinal(ordinal)),
+        Err(_) if text.eq_ignore_ascii_case("auto") => Ok(GpuChoice::Nearest),
+        Err(_) => gpu_address(text).map_err(|_| "give a GPU's number, as in --use_cuda=0, or auto".to_owned()),
+    }
+}
+
+pub fn gpu_address(text: &str) -> Parsed<GpuChoice> {
+    units::parse_pci_address(text).map(GpuChoice::Address).ok_or("give a PCI address such as 0000:3b:00.0".to_owned())
+}
+
+/// perftest's numbers are places in this list.
+const CUDA_KINDS: [(&str, CudaKind); 6] = [
+    ("device", CudaKind::Device),
+    ("managed", CudaKind::Managed),
+    ("pinned", CudaKind::Pinned),
+    ("registered", CudaKind::Registered),
+    ("pageable", CudaKind::Pageable),
+    ("staged", CudaKind::Staged),
+];
+
+pub fn cuda_kind(text: &str) -> Parsed<CudaKind> {
+    ranged::<usize, 0, 4>(text).map(|number| CUDA_KINDS[number].1).or_else(|_| one_of(text, &CUDA_KINDS))
+}
+
+pub fn peer_memory(text: &str) -> Parsed<PeerMemory> {
+    let (kind, choice) = text.split_once(':').unwrap_or((text, "auto"));
+    let kind = match kind.to_ascii_lowercase().as_str() {
+        "host" if kind == text => return Ok(PeerMemory::Host),
+        "hugepages" if kind == text => return Ok(PeerMemory::HugePages),
+        "cuda" | "gpu" => CudaKind::Device,
+        other => {
+            one_of(other, &CUDA_KINDS).map_err(|_| "give one of host, hugepages, cuda, staged, managed, pinned")?
+        }
+    };
+    Ok(PeerMemory::Cuda(CudaMemory { gpu: gpu(choice)?, kind, ..CudaMemory::default() }))
+}
+
+pub fn sizes(text: &str) -> Parsed<Sizes> {
+    // `1,024` is one number to whoever typed it.
+    if text.split(',').skip(1).any(|size| size.starts_with('0') && !size.starts_with("0x")) {
+        return Err("write a size without a thousands separator".to_owned());
+    }
+    let sizes: Vec<_> = text.split(',').map(units::parse_bytes).collect::<Parsed<_>>()?;
+    Ok(if let [size] = sizes[..] { Sizes::One(size) } else { Sizes::List(sizes) })
 }

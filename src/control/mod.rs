@@ -19,7 +19,7 @@ pub use {native::transcript as native_transcript, perftest::transcript as perfte
 
 use crate::error::{Error, Result};
 use crate::fabric::QpAddress;
-use crate::measurement::{EndReport, Endpoint};
+use crate::measurement::{EndReport, Endpoint, Readiness};
 use crate::plan::{PeerPlacement, Plan, Round};
 
 /// What a client asks of a server.
@@ -77,8 +77,8 @@ pub trait Dialect: Send {
     /// Fails if the peer has given up. For a wait on something other than the control connection.
     fn check_peer(&mut self) -> Result<()>;
 
-    /// Returns once the queue pairs of both ends are connected.
-    fn connected(&mut self) -> Result<()>;
+    /// Returns once the queue pairs of both ends are connected, with what the peer tells then.
+    fn connected(&mut self, ours: &Readiness) -> Result<Option<Readiness>>;
 
     fn next_batch(&mut self, ours: NextBatch) -> Result<NextBatch>;
 

@@ -7,10 +7,12 @@ use super::meter::{Meter, Milestone};
 use super::pacer::Pacer;
 use super::peak::Checkpoint;
 use super::queues::{EVENT_WAIT, Idler, Queues};
-use super::sender::Sender;
+use super::sender::{Sender, Supply};
+use super::stage::Stage;
 use super::{Fault, Phase, Pulse, Receiver};
 use crate::host::clock::Clock;
 use crate::measurement::EndReport;
+use crate::memory::CopyDirection;
 use crate::plan::{self, Length, Plan, Purpose, Round};
 use crate::verbs::Slots;
 
@@ -23,6 +25,7 @@ struct Outbound<'a> {
     sender: Sender<'a>,
     meter: Meter,
     pacer: Option<Pacer>,
+    supply: Option<Supply<'a>>,
     /// The pacer is holding back a message that would fit.
     held: bool,
     /// Polls that may still go without a clock reading.
@@ -36,26 +39,30 @@ pub struct Bandwidth<'a> {
     queues: &'a Queues,
     outbound: Option<Outbound<'a>>,
     inbound: Option<(&'a mut Receiver, Meter)>,
+    arrival_stage: Option<Stage<'a>>,
     clock: Clock,
     seconds_per_tick: f64,
 }
 
 impl<'a> Bandwidth<'a> {
-    /// This end sends if it is given `send_slots`, and receives if it is given a `receiver`.
+    /// This end sends if it `leads`, and receives if it is given a `receiver`.
     pub fn prepare(
         queues: &'a Queues,
         plan: &Plan,
         round: &Round,
-        send_slots: Option<Slots>,
+        slots: Slots,
+        leads: bool,
         receiver: Option<&'a mut Receiver>,
     ) -> Result<Self, Fault> {
         let clock = Clock::get();
         let ticks_per_second = clock.ticks_per_second();
-        let outbound =
-            send_slots.map(|slots| Outbound::new(queues, plan, round, slots, ticks_per_second)).transpose()?;
+        let outbound = leads.then(|| Outbound::new(queues, plan, round, slots, ticks_per_second)).transpose()?;
+        let stages_arrivals = queues.staged && receiver.is_some();
+        let arrival_stage =
+            stages_arrivals.then(|| Stage::new(queues, CopyDirection::FromNic, slots, round.size)).transpose()?;
         let inbound =
             receiver.map(|receiver| (receiver, Meter::new(round.length, queues.lanes.len() as u64, ticks_per_second)));
-        Ok(Self { queues, outbound, inbound, clock, seconds_per_tick: ticks_per_second.recip() })
+        Ok(Self { queues, outbound, inbound, arrival_stage, clock, seconds_per_tick: ticks_per_second.recip() })
     }
 
     pub fn run(mut self, pulse: &Pulse) -> Result<EndReport, Fault> {
@@ -82,7 +89,11 @@ impl<'a> Bandwidth<'a> {
             let mut receiving = false;
             if let Some((receiver, meter)) = &mut self.inbound {
                 let before_first = (receiver.received == 0).then(|| clock.now());
-                if receiver.reap(queues)? {
+                let arrived = match &mut self.arrival_stage {
+                    None => receiver.reap(queues)?,
+                    Some(stage) => receiver.reap_staged(queues, stage)?,
+                };
+                if arrived {
                     let point = Checkpoint { tick: clock.now(), posted: receiver.posted, completed: receiver.received };
                     meter.record(point, || receiver.received_on_second_port);
                     pulse.set_received(receiver.received);
@@ -148,8 +159,15 @@ impl<'a> Outbound<'a> {
             Pacer::new(limit.rate.messages_per_second(round.size), burst, sender.total(), ticks_per_second)
         });
         let turn = (queues.lanes.len() as u64 * u64::from(batching.moderation)).max(burst);
+        let supply = match plan.ring_slots().filter(|_| queues.staged) {
+            Some(ring) => {
+                Some(Supply::new(queues, Stage::new(queues, CopyDirection::TowardsNic, slots, round.size)?, ring))
+            }
+            None => None,
+        };
         Ok(Self {
             sender,
+            supply,
             meter: Meter::new(round.length, turn, ticks_per_second),
             pacer,
             held: false,
@@ -163,9 +181,10 @@ impl<'a> Outbound<'a> {
     #[inline(always)]
     fn step(&mut self, clock: Clock, pulse: &Pulse) -> Result<bool, Fault> {
         let sender = &mut self.sender;
-        match &mut self.pacer {
-            None => sender.post()?,
-            Some(pacer) => self.held = sender.post_paced(pacer, clock.now())?,
+        match (&mut self.pacer, &mut self.supply) {
+            (None, None) => sender.post()?,
+            (None, Some(supply)) => sender.post_staged(supply)?,
+            (Some(pacer), _) => self.held = sender.post_paced(pacer, clock.now())?,
         }
         if !sender.reap()? {
             self.unclocked_polls = 0;

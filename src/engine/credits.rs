@@ -24,6 +24,10 @@ impl Credits {
         Self { unposted: messages, free_slots: batching.depth, unsignalled: 0 }
     }
 
+    pub fn unposted(&self) -> u64 {
+        self.unposted
+    }
+
     /// The length of the list that can be posted now, or zero.
     #[inline(always)]
     pub fn next_list(&self, batching: Batching) -> u32 {

@@ -1,9 +1,10 @@
 //! One end of a latency test's queue pair: posts one message at a time, and notices its answer.
 
 use super::queues::{EVENT_WAIT, Idler, Queues, succeeded};
+use super::stage::Stage;
 use super::{Fault, Pulse, Receiver, call};
 use crate::host::clock::Clock;
-use crate::memory::SharedByte;
+use crate::memory::{CopyDirection, SharedByte};
 use crate::plan::Plan;
 use crate::verbs::{Completions, SendChain, Slots};
 
@@ -20,8 +21,12 @@ pub struct Line<'a> {
     queues: &'a Queues,
     chain: SendChain,
     receiver: Option<&'a mut Receiver>,
-    /// `None` if the completion is the answer.
+    /// Otherwise the completion is the answer.
+    is_ping_pong: bool,
+    /// `None` where either CPU cannot reach its buffer.
     markers: Option<Markers<'a>>,
+    /// On a staged end, the copies before each post and after each arrival.
+    stages: Option<Box<[Stage<'a>; 2]>>,
     check_echo: bool,
     outstanding: u32,
     depth: u32,
@@ -48,18 +53,25 @@ impl<'a> Line<'a> {
         receiver: Option<&'a mut Receiver>,
     ) -> Result<Self, Fault> {
         let lane = &queues.lanes[0];
-        let markers = plan.tool.is_ping_pong().then(|| Markers {
-            outgoing: queues.buffer.byte(lane.local.offset() + size - 1),
-            incoming: queues.buffer.byte(lane.exposed.offset() + arrival_offset + size - 1),
-        });
+        let markers = || {
+            Some(Markers {
+                outgoing: queues.buffer.byte(lane.local.offset() + size - 1)?,
+                incoming: queues.buffer.byte(lane.exposed.offset() + arrival_offset + size - 1)?,
+            })
+        };
+        let stage = |direction| Stage::new(queues, direction, Slots::ONE, size);
+        let stages = || Ok(Box::new([stage(CopyDirection::TowardsNic)?, stage(CopyDirection::FromNic)?]));
+        let is_ping_pong = plan.tool.is_ping_pong();
         Ok(Self {
             queues,
             chain: lane.send_chain(plan.operation(), size, Slots::ONE, 1)?,
             check_echo: check_echo || receiver.is_none(),
             receiver,
-            markers,
+            is_ping_pong,
+            markers: plan.has_markers().then(markers).flatten(),
+            stages: queues.staged.then(stages).transpose()?,
             outstanding: 0,
-            depth: if markers.is_some() { plan.effective_tx_depth() } else { 1 },
+            depth: if is_ping_pong { plan.effective_tx_depth() } else { 1 },
             one: Completions::new(1),
             idler: Idler::new(queues),
             clock: Clock::get(),
@@ -70,10 +82,23 @@ impl<'a> Line<'a> {
     pub fn post(&mut self, marker: u8) -> Result<(), Fault> {
         if let Some(markers) = self.markers {
             markers.outgoing.set(marker);
+        } else if let Some(stages) = &mut self.stages {
+            stages[0].copy_now(self.queues.lanes[0].local.offset())?;
         }
         call("ibv_post_send", self.chain.post_single(Some(0)))?;
         self.outstanding += 1;
         self.receiver.as_mut().map_or(Ok(()), |receiver| receiver.replace_taken())
+    }
+
+    /// Whether a message has come, on an end that receives.
+    #[inline(always)]
+    fn take_arrival(&mut self) -> Result<Option<bool>, Fault> {
+        let Some(receiver) = &mut self.receiver else { return Ok(None) };
+        let has_come = receiver.take_one(self.queues, &mut self.one)?;
+        if has_come && let Some(stages) = &mut self.stages {
+            stages[1].copy_now(self.queues.lanes[0].exposed.offset())?;
+        }
+        Ok(Some(has_come))
     }
 
     #[inline(always)]
@@ -134,10 +159,9 @@ impl<'a> Line<'a> {
     pub fn await_answer(&mut self, marker: u8, deadline: u64, pulse: &Pulse) -> Result<Waited, Fault> {
         let clock = self.clock;
         let arrived = |line: &mut Self| {
-            let Some(markers) = line.markers else { return Ok(true) };
-            let delivered =
-                line.receiver.as_mut().map_or(Ok(true), |receiver| receiver.take_one(line.queues, &mut line.one))?;
-            Ok(delivered && (!line.check_echo || markers.incoming.get() == marker))
+            let echoes =
+                |line: &Self| !line.check_echo || line.markers.is_none_or(|markers| markers.incoming.get() == marker);
+            Ok(!line.is_ping_pong || (line.take_arrival()?.unwrap_or(true) && echoes(line)))
         };
         self.wait(pulse, arrived, || clock.now() > deadline)
     }
@@ -145,14 +169,11 @@ impl<'a> Line<'a> {
     /// Sets `marker` to that of the next message. Returns false when there will be none.
     #[inline(always)]
     pub fn await_message(&mut self, marker: &mut u8, arrivals: u64, pulse: &Pulse) -> Result<bool, Fault> {
-        let Some(markers) = self.markers else { return Ok(false) };
+        let incoming = self.markers.map(|markers| markers.incoming);
         let arrived = |line: &mut Self| {
-            let delivered = match &mut line.receiver {
-                Some(receiver) => receiver.take_one(line.queues, &mut line.one)?,
-                None => markers.incoming.get() != *marker,
-            };
-            if delivered {
-                *marker = markers.incoming.get();
+            let delivered = line.take_arrival()?.unwrap_or_else(|| incoming.is_some_and(|byte| byte.get() != *marker));
+            if delivered && let Some(byte) = incoming {
+                *marker = byte.get();
             }
             Ok(delivered)
         };

@@ -1,4 +1,5 @@
 //! The two timed loops. They allocate nothing, take no lock, and enter the kernel only for `-e`.
+//! What the CUDA driver does for a staged end is part of what that measures.
 
 pub mod bandwidth;
 mod credits;
@@ -12,6 +13,7 @@ mod queues;
 mod receiver;
 mod samples;
 mod sender;
+mod stage;
 
 use std::io;
 
@@ -19,6 +21,7 @@ pub use pulse::{Phase, Pulse};
 pub use queues::{Lane, Queues, ReceiveBuffers};
 pub use receiver::Receiver;
 
+use crate::error::Error;
 use crate::verbs::Status;
 
 /// Why a loop stopped early. Putting it in words is left until the timing is over.
@@ -26,6 +29,7 @@ use crate::verbs::Status;
 pub enum Fault {
     Completion { status: Status, qp_number: u32 },
     Call { verb: &'static str, error: io::Error },
+    Copy(Error),
 }
 
 fn call<T>(verb: &'static str, result: io::Result<T>) -> Result<T, Fault> {

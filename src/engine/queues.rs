@@ -45,6 +45,8 @@ pub struct ReceiveBuffers {
     pub slots: Slots,
     /// If set, each queue pair gets exactly this many, and none is left over for the next round.
     pub exactly: Option<u64>,
+    /// The slots go on from where the last round left them, because the receives that it left posted do.
+    pub continued: bool,
 }
 
 pub struct Queues {
@@ -56,8 +58,10 @@ pub struct Queues {
     pub recv_cqs: Vec<Arc<CompletionQueue>>,
     pub srq: Option<Arc<SharedReceiveQueue>>,
     pub channel: Option<Arc<CompletionChannel>>,
-    pub buffer: Arc<Buffer>,
+    pub buffer: Arc<dyn Buffer>,
     pub poll_batch: u32,
+    /// Each message must be copied between this end's GPU and the buffer.
+    pub staged: bool,
 }
 
 #[inline(always)]

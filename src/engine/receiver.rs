@@ -1,6 +1,7 @@
 //! Keeps the receive queues full. It outlives a round, because so do the receives that it has posted.
 
 use super::queues::{Queues, ReceiveBuffers, succeeded};
+use super::stage::{Cursor, Stage};
 use super::{Fault, call};
 use crate::verbs::{Completions, ReceiveChain, ReceiveTarget};
 
@@ -8,6 +9,8 @@ struct ReceiveLane {
     chain: Option<ReceiveChain>,
     free_slots: u32,
     unposted: u64,
+    /// On a staged end, where the next message lands.
+    cursor: Cursor,
 }
 
 pub struct Receiver {
@@ -30,7 +33,14 @@ impl Receiver {
             queues.lanes[queues.second_port_from..].iter().map(|lane| lane.qp.number()).collect();
         second_port_qps.sort_unstable();
         Self {
-            lanes: (0..count).map(|_| ReceiveLane { chain: None, free_slots: depth, unposted: 0 }).collect(),
+            lanes: (0..count)
+                .map(|_| ReceiveLane {
+                    chain: None,
+                    free_slots: depth,
+                    unposted: 0,
+                    cursor: Cursor { base: 0, offset: 0 },
+                })
+                .collect(),
             depth,
             list,
             batch: Completions::new(queues.poll_batch),
@@ -47,8 +57,11 @@ impl Receiver {
         for (index, (lane, resources)) in self.lanes.iter_mut().zip(&queues.lanes).enumerate() {
             let target = queues.srq.clone().map_or(ReceiveTarget::Own(resources.qp.clone()), ReceiveTarget::Shared);
             let memory = resources.exposed.part(buffers.offset, resources.exposed.length() - buffers.offset);
-            lane.chain =
-                Some(ReceiveChain::new(target, &memory, buffers.slots, buffers.capacity, self.list, index as u64));
+            if lane.chain.is_none() || !buffers.continued {
+                lane.chain =
+                    Some(ReceiveChain::new(target, &memory, buffers.slots, buffers.capacity, self.list, index as u64));
+                lane.cursor = Cursor { base: memory.offset(), offset: 0 };
+            }
             lane.unposted = buffers.exactly.unwrap_or(u64::MAX);
             lane.replenish(self.list)?;
             self.posted += u64::from(self.depth - lane.free_slots);
@@ -75,6 +88,27 @@ impl Receiver {
                     break;
                 }
             }
+        }
+        Ok(self.received > before)
+    }
+
+    /// The same for a staged end, where a message counts, and its receive is replaced, once it is on the GPU.
+    pub(super) fn reap_staged(&mut self, queues: &Queues, stage: &mut Stage) -> Result<bool, Fault> {
+        for cq in &queues.recv_cqs {
+            if stage.room() >= self.batch.capacity() {
+                for completion in call("ibv_poll_cq", cq.poll(&mut self.batch))? {
+                    let index = succeeded(completion)? as u32;
+                    stage.start(index, &mut self.lanes[index as usize].cursor)?;
+                }
+            }
+        }
+        let before = self.received;
+        while let Some(index) = stage.take_finished()? {
+            let lane = &mut self.lanes[index as usize];
+            lane.free_slots += 1;
+            self.posted += lane.replenish(self.list)?;
+            self.received += 1;
+            self.received_on_second_port += u64::from(index as usize >= queues.second_port_from);
         }
         Ok(self.received > before)
     }

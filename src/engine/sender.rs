@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::credits::{Batching, Credits};
 use super::pacer::Pacer;
 use super::queues::{Queues, succeeded};
+use super::stage::{Cursor, Stage};
 use super::{Fault, call};
 use crate::verbs::{Completions, SendChain};
 
@@ -27,6 +28,28 @@ pub struct Sender<'a> {
     total: u64,
     pub posted: u64,
     pub completed: u64,
+}
+
+/// The copies that come before the posts of a staged sender.
+pub struct Supply<'a> {
+    stage: Stage<'a>,
+    lanes: Vec<SupplyLane>,
+    ring_slots: u64,
+}
+
+struct SupplyLane {
+    cursor: Cursor,
+    started: u64,
+    finished: u64,
+    posted: u64,
+}
+
+impl<'a> Supply<'a> {
+    pub fn new(queues: &Queues, stage: Stage<'a>, ring_slots: u32) -> Self {
+        let cursors = queues.lanes.iter().map(|lane| Cursor { base: lane.local.offset(), offset: 0 });
+        let lanes = cursors.map(|cursor| SupplyLane { cursor, started: 0, finished: 0, posted: 0 }).collect();
+        Self { stage, lanes, ring_slots: ring_slots.into() }
+    }
 }
 
 /// A completion's identifier: the lane, and how many requests it covers.
@@ -100,6 +123,27 @@ impl<'a> Sender<'a> {
             self.ready.extend(lane.is_ready.then_some(index));
         }
         Ok(false)
+    }
+
+    /// Posts the messages whose copies have finished, and starts one more copy for each lane that has a free slot.
+    pub fn post_staged(&mut self, supply: &mut Supply) -> Result<(), Fault> {
+        while let Some(index) = supply.stage.take_finished()? {
+            supply.lanes[index as usize].finished += 1;
+        }
+        // A full stage lets only the first lanes copy, so the lanes take turns at being first.
+        self.ready.rotate_left(1);
+        for &index in &self.ready {
+            let (lane, copies) = (&mut self.lanes[index as usize], &mut supply.lanes[index as usize]);
+            let posted = lane.fill::<true>(index, self.batching, true, (copies.finished - copies.posted) as u32)?;
+            copies.posted += posted;
+            self.posted += posted;
+            let is_wanted = copies.started - copies.posted < lane.credits.unposted();
+            if is_wanted && copies.started - lane.completed < supply.ring_slots && supply.stage.room() > 0 {
+                supply.stage.start(index, &mut copies.cursor)?;
+                copies.started += 1;
+            }
+        }
+        Ok(())
     }
 
     /// Takes every completion that is waiting. Returns whether there was one.

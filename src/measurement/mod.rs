@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use finding::Finding;
 pub use row::{Direction, Row};
-pub use setup::{Binding, Endpoint, Settings, Setup};
+pub use setup::{Binding, Endpoint, GpuInUse, Readiness, Registration, Settings, Setup};
 
 const PLAUSIBLE_WINDOWS: Range<f64> = 1e-10..1e10;
 

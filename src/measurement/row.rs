@@ -1,7 +1,7 @@
 //! Combines both ends' reports of a round into the figures that are shown.
 
 use super::{DataCheck, EndReport, HostActivity, Latency, Traffic};
-use crate::plan::{Plan, Role};
+use crate::plan::{Plan, Reach, Role};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Direction {
@@ -36,7 +36,7 @@ impl Row {
         let drivers = || [Role::Client, Role::Server].into_iter().filter(|&end| plan.drives(end));
         let directions: Vec<_> = drivers()
             .filter_map(|from| {
-                let traffic = delivered(plan, report_of(from), report_of(from.other()))?;
+                let traffic = delivered(plan, from, report_of(from), report_of(from.other()))?;
                 Some(Direction { from, traffic })
             })
             .collect();
@@ -118,11 +118,12 @@ impl Row {
 }
 
 /// The traffic that is known to have arrived.
-fn delivered(plan: &Plan, sender: Option<&EndReport>, receiver: Option<&EndReport>) -> Option<Traffic> {
+fn delivered(plan: &Plan, from: Role, sender: Option<&EndReport>, receiver: Option<&EndReport>) -> Option<Traffic> {
     let sent = sender.and_then(|end| end.sent);
     let received = receiver.and_then(|end| end.received);
-    // Only on a reliable transport does a send completion prove arrival.
-    let arrivals = receiver.and_then(|end| end.received_total).filter(|_| !plan.transport.is_reliable());
+    // A send completion proves arrival only on a reliable transport, and never the copy to a GPU that follows.
+    let proves_arrival = plan.transport.is_reliable() && plan.reach(from.other()) != Reach::Staged;
+    let arrivals = receiver.and_then(|end| end.received_total).filter(|_| !proves_arrival);
     let Some(arrivals) = arrivals else { return sent.or(received) };
     let received = received?;
     let Some(sent) = sent.filter(|_| plan.iterations().is_some()) else { return Some(received) };

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Distance, Gpu, Nic};
 use crate::fabric::{GidEntry, Port, QpAddress};
-use crate::plan::{Plan, Role};
+use crate::plan::{Plan, Reach, Role};
 
 /// How one end introduces itself.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -14,6 +15,10 @@ pub struct Endpoint {
     pub command_line: Vec<String>,
     pub device: String,
     pub memory: String,
+    pub reach: Reach,
+    pub gpu: Option<GpuInUse>,
+    /// What sysfs says of the first port.
+    pub nic: Option<Nic>,
     /// Soft-RoCE or another provider with no hardware behind it.
     pub software_device: bool,
     pub page_size: u32,
@@ -28,8 +33,51 @@ pub struct Endpoint {
     pub other_runs: u32,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct GpuInUse {
+    /// CUDA's number for it in that process.
+    pub ordinal: u16,
+    pub name: String,
+    pub address: String,
+    pub place: Option<Gpu>,
+    /// From the NIC.
+    pub distance: Option<Distance>,
+}
+
+/// How a buffer was given to the NIC.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Registration {
+    #[default]
+    Pinned,
+    OnDemand,
+    Dmabuf,
+    Peermem,
+}
+
+impl Registration {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pinned => "pinned",
+            Self::OnDemand => "on-demand paging",
+            Self::Dmabuf => "dmabuf",
+            Self::Peermem => "nvidia-peermem",
+        }
+    }
+
+    pub fn is_gpudirect(self) -> bool {
+        matches!(self, Self::Dmabuf | Self::Peermem)
+    }
+}
+
+/// What an end knows only once it has allocated.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Readiness {
+    pub registration: Registration,
+    pub binding: Binding,
+}
+
 /// What was done about CPUs and memory.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Binding {
     /// The NUMA node that this end bound itself to.
     pub node: Option<usize>,
@@ -65,7 +113,9 @@ pub struct Setup {
     pub local: Endpoint,
     pub remote: Endpoint,
     pub settings: Settings,
-    pub binding: Binding,
+    pub local_readiness: Readiness,
+    /// `None` for a perftest peer.
+    pub remote_readiness: Option<Readiness>,
     pub local_queue_pairs: Vec<QpAddress>,
     pub remote_queue_pairs: Vec<QpAddress>,
 }

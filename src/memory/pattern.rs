@@ -1,6 +1,7 @@
 //! Payloads that both ends can compute, so that the receiver can tell what should have arrived.
 
 use super::Buffer;
+use crate::error::Result;
 
 const CHUNK_BYTES: usize = 16 * 1024;
 /// Odd, so that no two words of a message are alike.
@@ -56,30 +57,37 @@ impl Pattern {
         length
     }
 
-    pub fn write(self, buffer: &Buffer, offset: u64, length: u64, scratch: &mut Scratch) {
+    pub fn write(self, buffer: &dyn Buffer, offset: u64, length: u64, scratch: &mut Scratch) -> Result<()> {
         for start in (0..length).step_by(CHUNK_BYTES) {
             let count = self.generate(start, length, &mut scratch.expected);
-            buffer.write(offset + start, &scratch.expected[..count]);
+            buffer.write(offset + start, &scratch.expected[..count])?;
         }
+        Ok(())
     }
 
     pub fn first_difference(
         self,
-        buffer: &Buffer,
+        buffer: &dyn Buffer,
         offset: u64,
         length: u64,
         scratch: &mut Scratch,
-    ) -> Option<Difference> {
-        (0..length).step_by(CHUNK_BYTES).find_map(|start| {
+    ) -> Result<Option<Difference>> {
+        for start in (0..length).step_by(CHUNK_BYTES) {
             let count = self.generate(start, length, &mut scratch.expected);
             let (expected, found) = (&scratch.expected[..count], &mut scratch.found[..count]);
-            buffer.read(offset + start, found);
-            if expected == found {
-                return None;
+            buffer.read(offset + start, found)?;
+            // Comparing whole slices is much quicker than looking for the place.
+            if expected != found
+                && let Some(index) = expected.iter().zip(&*found).position(|(expected, found)| expected != found)
+            {
+                return Ok(Some(Difference {
+                    offset: start + index as u64,
+                    expected: expected[index],
+                    found: found[index],
+                }));
             }
-            let index = expected.iter().zip(&*found).position(|(expected, found)| expected != found)?;
-            Some(Difference { offset: start + index as u64, expected: expected[index], found: found[index] })
-        })
+        }
+        Ok(None)
     }
 }
 
@@ -88,29 +96,29 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::plan::MemoryKind;
+    use crate::memory::HostBuffer;
 
     proptest! {
         #[test]
         fn one_flipped_bit_is_found_at_its_offset(length in 1..40_000u64, place: prop::sample::Index, bit in 0..8u8) {
-            let (buffer, scratch) = (Buffer::allocate(&MemoryKind::Host, length).unwrap(), &mut Scratch::default());
+            let (buffer, scratch) = (HostBuffer::anonymous(length).unwrap(), &mut Scratch::default());
             let (pattern, offset) = (Pattern::of(&[1, 2]), place.index(length as usize) as u64);
-            pattern.write(&buffer, 0, length, scratch);
-            prop_assert_eq!(pattern.first_difference(&buffer, 0, length, scratch), None);
-            let expected = buffer.byte(offset).get();
-            buffer.byte(offset).set(expected ^ (1u8 << bit));
+            pattern.write(&buffer, 0, length, scratch).unwrap();
+            prop_assert_eq!(pattern.first_difference(&buffer, 0, length, scratch).unwrap(), None);
+            let expected = buffer.byte(offset).unwrap().get();
+            buffer.byte(offset).unwrap().set(expected ^ (1u8 << bit));
             let difference = Difference { offset, expected, found: expected ^ (1u8 << bit) };
-            prop_assert_eq!(pattern.first_difference(&buffer, 0, length, scratch), Some(difference));
+            prop_assert_eq!(pattern.first_difference(&buffer, 0, length, scratch).unwrap(), Some(difference));
         }
     }
 
     #[test]
     fn stale_and_misplaced_data_are_found() {
-        let (buffer, scratch) = (Buffer::allocate(&MemoryKind::Host, 8192).unwrap(), &mut Scratch::default());
-        Pattern::of(&[0, 7]).write(&buffer, 0, 8192, scratch);
+        let (buffer, scratch) = (HostBuffer::anonymous(8192).unwrap(), &mut Scratch::default());
+        Pattern::of(&[0, 7]).write(&buffer, 0, 8192, scratch).unwrap();
         for (pattern, offset) in [(Pattern::of(&[0, 8]), 0), (Pattern::of(&[7, 0]), 0), (Pattern::of(&[0, 7]), 4096)] {
-            assert!(pattern.first_difference(&buffer, offset, 4096, scratch).is_some());
+            assert!(pattern.first_difference(&buffer, offset, 4096, scratch).unwrap().is_some());
         }
-        assert!(Pattern::of(&[0, 7]).other().first_difference(&buffer, 0, 1, scratch).is_some());
+        assert!(Pattern::of(&[0, 7]).other().first_difference(&buffer, 0, 1, scratch).unwrap().is_some());
     }
 }

@@ -9,6 +9,7 @@ use crate::units::{GIB, format_duration};
 
 /// The most that InfiniBand can carry in one message.
 const MAX_MESSAGE_BYTES: u64 = 2 * GIB;
+const MAX_SIZES: u64 = 256;
 const MAX_DEPTH: u64 = 1 << 20;
 /// Keeps the total over all queue pairs within 64 bits.
 const MAX_ITERATIONS: u64 = 1 << 42;
@@ -36,8 +37,10 @@ impl Plan {
 
     fn check_ranges(&self) -> Result<()> {
         let tuning = &self.tuning;
-        if let Sizes::One(size) = self.sizes {
-            within("-s (--size)", Some(size), 1..=MAX_MESSAGE_BYTES)?;
+        let sizes = self.message_sizes(u32::MAX);
+        within("the number of sizes in -s", Some(sizes.len() as u64), 1..=MAX_SIZES)?;
+        if self.sizes != Sizes::Sweep {
+            sizes.iter().try_for_each(|&size| within("-s (--size)", Some(size), 1..=MAX_MESSAGE_BYTES))?;
         }
         within("-n (--iters)", self.iterations(), 1..=MAX_ITERATIONS)?;
         within("-q (--qp)", Some(self.queue_pairs_per_port), 1..=MAX_QUEUE_PAIRS)?;
@@ -70,8 +73,10 @@ impl Plan {
                 );
             }
         }
-        if self.endless && self.sizes == Sizes::Sweep {
-            refuse!("--run_infinitely would never leave the first size of -a (--all). Give one size with -s.");
+        if self.endless && matches!(self.sizes, Sizes::Sweep | Sizes::List(_)) {
+            refuse!(
+                "--run_infinitely would never leave the first size of -a (--all) or of a list. Give one size with -s."
+            );
         }
         if self.endless && self.iterations().is_some() {
             refuse!("--run_infinitely needs an interval. Give one with -D.");
@@ -93,7 +98,7 @@ impl Plan {
         if self.transport == Transport::Ud && tool.verb != Verb::Send {
             refuse!("-c UD carries only sends. Use -c RC or -c UC, or a send test.");
         }
-        if let (Transport::Ud, Sizes::One(size @ 4097..)) = (self.transport, self.sizes) {
+        if let (Transport::Ud, Some(size @ 4097..)) = (self.transport, self.message_sizes(4096).into_iter().max()) {
             refuse!("-s is {size}, but a UD message must fit one packet. Give -s 4096 or less, or use -c RC.");
         }
         if self.rdma_cm && self.transport == Transport::Uc {

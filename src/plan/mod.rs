@@ -1,7 +1,8 @@
-//! What both ends agree to run. The client sends it, the server checks it again, and it never changes.
+//! What both ends agree to run. The client sends it, the server checks it again, and both fit it to their memory.
 
 mod check;
 mod limits;
+mod memory;
 mod placement;
 mod shape;
 mod tool;
@@ -12,7 +13,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use limits::Limits;
-pub use placement::{Affinity, MemoryKind, PeerPlacement, Placement};
+pub use memory::{CudaKind, CudaMemory, GpuChoice, MemoryKind, PeerMemory, Reach};
+pub use placement::{Affinity, PeerPlacement, Placement};
 pub use shape::ShapeOption;
 pub use tool::{AtomicKind, Metric, Operation, Tool, Transport, Verb};
 pub use tuning::{Pacer, Rate, RateLimit, Tuning};
@@ -43,11 +45,13 @@ impl Role {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Sizes {
     /// The tool's usual size, or less if a datagram cannot hold that.
     Default,
     One(u64),
+    /// At least two, in the order given.
+    List(Vec<u64>),
     /// Every power of two from 2 bytes up.
     Sweep,
 }
@@ -82,6 +86,9 @@ pub struct Plan {
     pub post_list: u32,
     pub cq_moderation: Option<u32>,
     pub tuning: Tuning,
+    /// Of the client's and the server's memory, once the ends have introduced themselves.
+    #[serde(skip)]
+    pub reaches: [Reach; 2],
 }
 
 /// One stretch of traffic between two barriers.
@@ -124,6 +131,7 @@ impl Plan {
             post_list: 1,
             cq_moderation: None,
             tuning: Tuning::default(),
+            reaches: Default::default(),
         }
     }
 
@@ -176,6 +184,7 @@ impl Plan {
         let largest = if self.transport == Transport::Ud { mtu.into() } else { u64::MAX };
         match self.sizes {
             Sizes::One(size) => vec![size],
+            Sizes::List(ref sizes) => sizes.clone(),
             Sizes::Default => vec![self.default_size().min(largest)],
             Sizes::Sweep => (1..=LARGEST_SWEEP_SIZE.min(largest).ilog2()).map(|power| 1 << power).collect(),
         }

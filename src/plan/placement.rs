@@ -1,10 +1,10 @@
 //! Where one end runs: device, addresses, memory and cores. None of it binds the peer.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::{MemoryKind, PeerMemory};
 use crate::fabric::LinkLayer;
 
 #[derive(Debug, Clone, Default)]
@@ -31,27 +31,6 @@ pub struct Placement {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub enum MemoryKind {
-    #[default]
-    Host,
-    HugePages,
-    File {
-        path: PathBuf,
-        offset: u64,
-    },
-}
-
-impl MemoryKind {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Host => "host",
-            Self::HugePages => "hugepages",
-            Self::File { .. } => "mmap",
-        }
-    }
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub enum Affinity {
     /// The NIC's NUMA node, unless the process was started with an affinity of its own.
     #[default]
@@ -69,5 +48,5 @@ pub enum Affinity {
 pub struct PeerPlacement {
     pub device: Option<String>,
     pub port: Option<u8>,
-    pub huge_pages: Option<bool>,
+    pub memory: Option<PeerMemory>,
 }

@@ -2,6 +2,7 @@
 
 use super::{Length, Plan, Sizes};
 use crate::error::{Result, fail};
+use crate::text::comma_separated;
 use crate::units::format_duration;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,7 +42,7 @@ impl Plan {
             (ShapeOption::AtomicType, _) => ("-A (--atomic_type)", self.atomic.to_string()),
             (ShapeOption::Immediate, _) => ("--write_with_imm or --send_with_imm", switch(self.immediate)),
             (ShapeOption::Size, _) if self.sizes == Sizes::Sweep => ("-s (--size)", "all sizes (-a)".into()),
-            (ShapeOption::Size, _) => ("-s (--size)", size.to_string()),
+            (ShapeOption::Size, _) => ("-s (--size)", comma_separated(self.message_sizes(u32::MAX))),
             (ShapeOption::Iterations, Length::Iterations(count)) => ("-n (--iters)", count.to_string()),
             (ShapeOption::Iterations, Length::Timed { duration, .. }) => {
                 ("-n (--iters)", format!("-D {} instead", format_duration(duration)))

@@ -3,7 +3,7 @@
 use super::table::RULE;
 use super::{Style, on_off};
 use crate::fabric::QpAddress;
-use crate::measurement::Setup;
+use crate::measurement::{Endpoint, Readiness, Setup};
 use crate::plan::{Operation, Plan, Verb};
 use crate::text::printable;
 
@@ -73,7 +73,7 @@ pub(super) fn exchange_method(setup: &Setup) -> &'static str {
 }
 
 pub fn render(setup: &Setup, style: &Style) -> String {
-    let Setup { plan, settings: values, binding, .. } = setup;
+    let Setup { plan, settings: values, local_readiness: Readiness { binding, .. }, .. } = setup;
     let device = printable(&setup.local.device);
     let mut lines = vec![RULE.to_owned(), format!("{:20}{}", "", title(plan))];
     if plan.tuning.events {
@@ -103,11 +103,23 @@ pub fn render(setup: &Setup, style: &Style) -> String {
     lines.push(format!(" Data ex. method : {}{}", exchange_method(setup), type_of_service.unwrap_or_default()));
     let plain_node = binding.node.filter(|_| style.as_perftest).map(|node| node.to_string());
     lines.push(format!(" NUMA node       : {}", plain_node.as_ref().unwrap_or(&binding.summary)));
+    lines.extend(gpu_line("CUDA memory     ", &setup.local, Some(&setup.local_readiness)));
+    lines.extend(gpu_line("Peer CUDA memory", &setup.remote, setup.remote_readiness.as_ref()));
     lines.push(RULE.to_owned());
     for (side, addresses) in [("local", &setup.local_queue_pairs), ("remote", &setup.remote_queue_pairs)] {
         lines.extend(addresses.iter().map(|address| describe_address(side, address, plan)));
     }
     lines.join("\n") + "\n"
+}
+
+fn gpu_line(label: &str, end: &Endpoint, readiness: Option<&Readiness>) -> Option<String> {
+    let (gpu, registration) = (end.gpu.as_ref()?, readiness?.registration);
+    let distance = gpu.distance.map_or("distance unknown".to_owned(), |distance| format!("{distance} from the NIC"));
+    let path = match registration.is_gpudirect() {
+        true => format!("GPUDirect through {}", registration.name()),
+        false => format!("{} memory, not GPUDirect", end.memory.trim_start_matches("cuda_")),
+    };
+    Some(printable(&format!(" {label}: GPU {} ({}, {}, {distance}); {path}", gpu.ordinal, gpu.name, gpu.address)))
 }
 
 /// As C's `%#0*x` prints it, which gives zero no prefix.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::fabric::Port;
-use crate::measurement::{DataCheck, Direction, Endpoint, HostActivity, Row, Setup};
+use crate::measurement::{DataCheck, Direction, Endpoint, HostActivity, Readiness, Row, Setup};
 use crate::plan::{Length, Pacer, Plan, Rate, Role, Sizes, Verb};
 use crate::units::BandwidthUnit;
 
@@ -49,9 +49,9 @@ impl Document<'_> {
             "dialect": self.setup.map(|setup| if setup.native_dialect { "rdmaperf" } else { "perftest" }),
             "plan": plan(self.setup.map_or(self.plan, |setup| &setup.plan)),
             "settings": self.setup.map(settings),
-            "local": self.setup.map_or(unconnected, |setup| endpoint(&setup.local)),
+            "local": self.setup.map_or(unconnected, |setup| endpoint(&setup.local, Some(&setup.local_readiness))),
             "remote": self.setup.map(|setup| match setup.native_dialect {
-                true => endpoint(&setup.remote),
+                true => endpoint(&setup.remote, setup.remote_readiness.as_ref()),
                 false => json!({ "version": setup.remote.version }),
             }),
             "notes": self.notes,
@@ -85,6 +85,7 @@ pub(super) fn plan(plan: &Plan) -> Value {
             Sizes::Default if plan.transport != crate::plan::Transport::Ud || plan.tool.is_latency() => Some(plan.default_size()),
             _ => None,
         },
+        "size_list_bytes": if let Sizes::List(sizes) = &plan.sizes { Some(sizes) } else { None },
         "all_sizes": plan.sizes == Sizes::Sweep,
         "iterations": plan.iterations(),
         "duration_seconds": timing.map(|(duration, _)| duration),
@@ -125,7 +126,7 @@ pub(super) fn plan(plan: &Plan) -> Value {
     })
 }
 
-fn settings(Setup { plan, role, settings, binding, .. }: &Setup) -> Value {
+fn settings(Setup { plan, role, settings, local_readiness: Readiness { binding, .. }, .. }: &Setup) -> Value {
     let gid = settings.gids.first();
     json!({
         "mtu_bytes": settings.mtu,
@@ -146,7 +147,7 @@ fn settings(Setup { plan, role, settings, binding, .. }: &Setup) -> Value {
     })
 }
 
-fn endpoint(end: &Endpoint) -> Value {
+fn endpoint(end: &Endpoint, readiness: Option<&Readiness>) -> Value {
     let port = |port: &Port| json!({ "number": port.number, "link_layer": port.link_layer.to_string(), "lid": port.lid, "mtu_bytes": port.mtu });
     json!({
         "version": end.version,
@@ -155,6 +156,14 @@ fn endpoint(end: &Endpoint) -> Value {
         "device": end.device,
         "software_device": end.software_device,
         "memory": end.memory,
+        "registration": readiness.map(|readiness| readiness.registration.name()),
+        "gpudirect": readiness.map(|readiness| readiness.registration.is_gpudirect()),
+        "gpu": end.gpu.as_ref().map(|gpu| json!({
+            "cuda_ordinal": gpu.ordinal,
+            "name": gpu.name,
+            "address": gpu.address,
+            "distance": gpu.distance.map(|distance| distance.to_string()),
+        })),
         "ports": end.ports.iter().map(port).collect::<Vec<_>>(),
     })
 }

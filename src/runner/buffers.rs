@@ -1,54 +1,81 @@
 //! Registers and fills one end's buffer, and explains a device's refusal of memory.
 
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use super::Job;
 use super::layout::Layout;
-use crate::error::{Error, Result, failure};
-use crate::host::{self};
-use crate::memory::Buffer;
+use crate::error::{Error, Result, fail, failure};
+use crate::host;
+use crate::measurement::Registration;
+use crate::memory::{Buffer, Offer};
 use crate::plan::{MemoryKind, Verb};
 use crate::verbs::{Access, MemoryRegion, ProtectionDomain, Span};
 
-/// The local and the exposed span of each queue pair.
+/// The local and the exposed span of each queue pair, through the first way that the device accepts.
 pub fn register(
     job: &Job,
     layout: &Layout,
     domain: &Arc<ProtectionDomain>,
-    buffer: &Arc<Buffer>,
+    buffer: &Arc<dyn Buffer>,
     access: Access,
-) -> Result<Vec<[Span; 2]>> {
+) -> Result<(Vec<[Span; 2]>, Registration)> {
     let (each, total) = (layout.bytes_per_queue_pair(), layout.total_bytes());
-    let register = |offset, length| {
-        MemoryRegion::register(domain, buffer.clone(), offset, length, access)
-            .map_err(|error| explain_registration_error(job, &error, total))
+    let attempt = |way: Registration, offer: Offer| {
+        let access = Access { on_demand: way == Registration::OnDemand, ..access };
+        let register = |offset, length| {
+            MemoryRegion::register(
+                domain,
+                buffer.clone(),
+                offer.dmabuf.as_ref().map(AsFd::as_fd),
+                offset,
+                length,
+                access,
+            )
+            .map_err(|error| explain_registration_error(job, &offer, &error, total))
+        };
+        let shared = (!job.plan.tuning.region_per_queue_pair).then(|| register(0, total)).transpose()?;
+        let span_at =
+            |offset| shared.as_ref().map_or_else(|| register(offset, each), |region| Ok(region.part(offset, each)));
+        let halves =
+            |span: Span| [span.part(0, layout.local_bytes), span.part(layout.local_bytes, layout.exposed_bytes)];
+        (0..total).step_by(each as usize).map(|offset| span_at(offset).map(halves)).collect::<Result<_>>()
     };
-    let shared = (!job.plan.tuning.region_per_queue_pair).then(|| register(0, total)).transpose()?;
-    let span_at =
-        |offset| shared.as_ref().map_or_else(|| register(offset, each), |region| Ok(region.part(offset, each)));
-    let halves = |span: Span| [span.part(0, layout.local_bytes), span.part(layout.local_bytes, layout.exposed_bytes)];
-    (0..total).step_by(each as usize).map(|offset| span_at(offset).map(halves)).collect()
+    let mut obstacles = String::new();
+    for (way, offer) in buffer.offers() {
+        let way = if way == Registration::Pinned && access.on_demand { Registration::OnDemand } else { way };
+        match offer.and_then(|offer| attempt(way, offer)) {
+            Ok(spans) => return Ok((spans, way)),
+            Err(error) if !way.is_gpudirect() => return Err(error),
+            Err(error) => obstacles += &format!("\n  {}: {}", way.name(), error.to_string().replace('\n', " ")),
+        }
+    }
+    fail!(
+        "there is no GPUDirect path to {}, and host memory never stands in for a GPU's.{obstacles}",
+        job.ports.device.name()
+    )
 }
 
 /// Noise rather than zeros, so that nothing on the path can take a short cut. A mapped file is left as it is.
-pub fn fill_sources(job: &Job, buffer: &Buffer, spans: &[[Span; 2]]) {
+pub fn fill_sources(job: &Job, buffer: &dyn Buffer, spans: &[[Span; 2]]) -> Result<()> {
     // A ping-pong waits for a byte here to change from zero, which a mapped file need not hold.
-    for [_, exposed] in spans.iter().filter(|_| job.plan.tool.is_ping_pong()) {
-        buffer.fill(exposed.offset(), exposed.length(), &[0; 4096]);
+    for [_, exposed] in spans.iter().filter(|_| job.plan.has_markers()) {
+        buffer.fill(exposed.offset(), exposed.length(), &[0; 4096])?;
     }
     let pattern = match (&job.placement.payload, &job.placement.memory) {
-        (Some(payload), _) => payload.repeat(4096usize.div_ceil(payload.len())),
-        (None, MemoryKind::File { .. }) => return,
+        (Some(payload), _) => payload.clone(),
+        (None, MemoryKind::File { .. }) => return Ok(()),
         (None, _) => std::iter::repeat_with(|| fastrand::u8(..)).take(4096).collect(),
     };
     for [local, exposed] in spans {
         match job.plan.tool.verb {
-            Verb::Write | Verb::Send => buffer.fill(local.offset(), local.length(), &pattern),
-            Verb::Read => buffer.fill(exposed.offset(), exposed.length(), &pattern),
+            Verb::Write | Verb::Send => buffer.fill(local.offset(), local.length(), &pattern)?,
+            Verb::Read => buffer.fill(exposed.offset(), exposed.length(), &pattern)?,
             Verb::Atomic => {}
         }
     }
+    Ok(())
 }
 
 fn memlock_advice(error: &io::Error, buffer_bytes: u64) -> Option<String> {
@@ -61,8 +88,18 @@ fn memlock_advice(error: &io::Error, buffer_bytes: u64) -> Option<String> {
     ))
 }
 
-fn explain_registration_error(job: &Job, error: &io::Error, buffer_bytes: u64) -> Error {
+fn explain_registration_error(job: &Job, offer: &Offer, error: &io::Error, buffer_bytes: u64) -> Error {
+    let is_unsupported = matches!(error.raw_os_error(), Some(libc::EOPNOTSUPP | libc::EPROTONOSUPPORT));
     let advice = match &job.placement.memory {
+        _ if offer.dmabuf.is_some() && !is_unsupported => {
+            "The GPU's BAR1 may be full, or the IOMMU or ACS may bar the path. Lower -s or -q, and see dmesg."
+                .to_owned()
+        }
+        _ if let Some(meaning) = &offer.if_refused
+            && error.raw_os_error() != Some(libc::ENOMEM) =>
+        {
+            meaning.clone()
+        }
         _ if job.placement.on_demand_paging => {
             "The device does not offer on-demand paging for this. Leave out --odp.".to_owned()
         }

@@ -1,7 +1,7 @@
 //! Where each queue pair's memory lies in the buffer, and where each message lies in that.
 
 use crate::engine::ReceiveBuffers;
-use crate::plan::{Length, Plan, Purpose, Role, Round, Transport};
+use crate::plan::{Length, Plan, Purpose, Role, Round, Transport, Verb};
 use crate::units::MIB;
 use crate::verbs::Slots;
 
@@ -23,6 +23,7 @@ pub struct Layout {
     largest: u64,
     batch_bytes: u64,
     header_bytes: u64,
+    ring_slots: Option<u64>,
 }
 
 impl Layout {
@@ -33,7 +34,8 @@ impl Layout {
         let whole_run = plan.iterations().unwrap_or(u64::MAX).saturating_mul(stride(largest));
         let batch_bytes =
             if plan.validate_data { whole_run.min(BATCH_BYTES / queue_pairs).max(stride(largest)) } else { 0 };
-        let bytes = largest.max(CYCLE).max(batch_bytes);
+        let ring_slots = plan.ring_slots().map(u64::from);
+        let bytes = largest.max(CYCLE).max(batch_bytes).max(ring_slots.unwrap_or(0) * stride(largest));
         // A receive that one size leaves posted must hold the next, from whichever slot it starts at.
         let slack =
             if plan.uses_receives() && (sizes.len() > 1 || plan.transport == Transport::Ud) { CYCLE } else { 0 };
@@ -43,6 +45,7 @@ impl Layout {
             exposed_bytes: if plan.posts(role.other()) { (bytes + slack).next_multiple_of(page_size) } else { 0 },
             largest,
             batch_bytes,
+            ring_slots,
             header_bytes: if plan.transport == Transport::Ud { GRH_BYTES } else { 0 },
         }
     }
@@ -52,7 +55,7 @@ impl Layout {
     }
 
     pub fn total_bytes(&self) -> u64 {
-        self.bytes_per_queue_pair() * self.queue_pairs
+        self.bytes_per_queue_pair().saturating_mul(self.queue_pairs)
     }
 
     /// How many messages each queue pair can have in one batch of a validated run.
@@ -61,8 +64,9 @@ impl Layout {
     }
 
     pub fn slots(&self, round: &Round) -> Slots {
-        match (round.purpose, round.length) {
-            (Purpose::Validate, Length::Iterations(count)) => Slots::new(count, stride(round.size)),
+        match (round.purpose, round.length, self.ring_slots) {
+            (Purpose::Validate, Length::Iterations(count), _) => Slots::new(count, stride(round.size)),
+            (_, _, Some(count)) => Slots::new(count, stride(self.largest)),
             _ => Slots::new(CYCLE / stride(round.size), stride(round.size)),
         }
     }
@@ -85,6 +89,7 @@ impl Layout {
             capacity,
             slots: if plan.tool.is_latency() { Slots::ONE } else { self.slots(round) },
             exactly,
+            continued: self.ring_slots.is_some() && exactly.is_none() && plan.tool.verb == Verb::Send,
         }
     }
 }

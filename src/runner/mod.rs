@@ -3,6 +3,7 @@
 mod buffers;
 mod cm;
 mod connection;
+mod gpu;
 mod layout;
 mod paths;
 mod ports;
@@ -23,9 +24,9 @@ pub use layout::Layout;
 pub use ports::LocalPorts;
 
 use crate::control::Dialect;
-use crate::error::{ErrorKind, Result};
+use crate::error::{ErrorKind, Result, fail};
 use crate::host::{self, affinity};
-use crate::measurement::{Row, Setup};
+use crate::measurement::{Endpoint, Readiness, Row, Setup};
 use crate::plan::{Limits, Placement, Plan, Role};
 use connection::Resources;
 use paths::Paths;
@@ -69,12 +70,14 @@ fn connect_and_run(
     observer: &mut dyn Observer,
     kept: &mut Option<Resources>,
 ) -> Result<()> {
-    let &Job { plan, role, placement, ports, .. } = job;
+    let &Job { role, placement, ports, .. } = job;
 
     let rendezvous = cm::Rendezvous::open(job)?;
     let mut local = ports.describe(placement, job.other_runs);
     local.rdma_cm_port = rendezvous.as_ref().and_then(cm::Rendezvous::port);
     let remote = dialect.introduce(&local)?;
+    let plan = &fit_to_memory(job, &local, &remote, dialect.is_native())?;
+    let job = &Job { plan, ..*job };
 
     let paths = Paths::choose(job, &local, &remote, dialect.is_native())?;
     let sizes = plan.message_sizes(paths.mtu);
@@ -87,6 +90,7 @@ fn connect_and_run(
     let (binding, spare_cpus) = affinity::bind(&placement.affinity, host::numa_node_of(ports.device.sysfs_path()))?;
     let pending = resources::allocate(job, &layout, &mut settings)?;
 
+    let local_readiness = Readiness { registration: pending.registration, binding };
     let local_queue_pairs = pending.addresses(job, &paths, &settings);
     let remote_queue_pairs = dialect.exchange_queue_pairs(&local_queue_pairs)?;
     settings.outstanding_reads = settings.outstanding_reads.min(remote_queue_pairs[0].outstanding_reads.max(1));
@@ -95,7 +99,7 @@ fn connect_and_run(
         Some(rendezvous) => pending.connect(job, &paths, addresses, &mut rendezvous.meet(&remote, dialect))?,
         None => pending.connect(job, &paths, addresses, &mut connection::Direct)?,
     });
-    dialect.connected()?;
+    let remote_readiness = dialect.connected(&local_readiness)?;
 
     let setup = Setup {
         plan: plan.clone(),
@@ -105,7 +109,8 @@ fn connect_and_run(
         local,
         remote,
         settings,
-        binding,
+        local_readiness,
+        remote_readiness,
         local_queue_pairs,
         remote_queue_pairs,
     };
@@ -116,4 +121,18 @@ fn connect_and_run(
     dialect.close()?;
     series::pause(placement.wait_before_destroy);
     Ok(())
+}
+
+fn fit_to_memory(job: &Job, local: &Endpoint, remote: &Endpoint, native: bool) -> Result<Plan> {
+    let reaches = if job.role == Role::Client { [local.reach, remote.reach] } else { [remote.reach, local.reach] };
+    let plan = job.plan.for_memory(reaches)?;
+    if !native && plan.is_staged() {
+        fail!("staged GPU memory needs rdmaperf on both ends, and the peer speaks perftest's dialect.");
+    }
+    if !native && plan.immediate != job.plan.immediate {
+        fail!(
+            "the CPU cannot watch GPU memory for a write, and a perftest peer cannot be told so. Give both ends --write_with_imm."
+        );
+    }
+    Ok(plan)
 }

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use crate::analysis::gid;
 use crate::error::{Error, Result, fail, failure};
 use crate::fabric::{LinkLayer, Port, PortState};
-use crate::host::{self, counters::Catalogue};
-use crate::measurement::Endpoint;
-use crate::plan::Placement;
+use crate::host::{self, counters::Catalogue, topology};
+use crate::measurement::{Endpoint, GpuInUse, Nic};
+use crate::plan::{MemoryKind, Placement};
 use crate::text::comma_separated;
 use crate::verbs::Device;
 
@@ -20,6 +20,8 @@ pub struct LocalPorts {
     pub(super) catalogues: Vec<Catalogue>,
     /// The `-W` list, in full names.
     counters: Vec<String>,
+    nic: Option<Nic>,
+    pub(super) gpu: Option<GpuInUse>,
 }
 
 impl LocalPorts {
@@ -40,7 +42,13 @@ impl LocalPorts {
         let catalogues: Vec<_> = numbers.iter().map(|&number| Catalogue::of(device.sysfs_path(), number)).collect();
         let counters =
             placement.counters.iter().map(|typed| catalogues[0].resolve(typed, name)).collect::<Result<_>>()?;
-        Ok(Self { device, ports, catalogues, counters })
+        let root = topology::root_of(device.sysfs_path());
+        let nic = topology::read_nic(&root, name, first);
+        let gpu = match &placement.memory {
+            MemoryKind::Cuda(memory) => Some(super::gpu::choose(&memory.gpu, &root, nic.as_ref())?),
+            _ => None,
+        };
+        Ok(Self { device, ports, catalogues, counters, nic, gpu })
     }
 
     /// Fails, with advice, on a host that has no RDMA device at all.
@@ -66,6 +74,10 @@ impl LocalPorts {
         self.device.name()
     }
 
+    pub fn is_software(&self) -> bool {
+        host::is_software_device(self.device.sysfs_path())
+    }
+
     pub(super) fn describe(&self, placement: &Placement, other_runs: u32) -> Endpoint {
         Endpoint {
             version: crate::VERSION.to_owned(),
@@ -73,7 +85,10 @@ impl LocalPorts {
             command_line: host::command_line(),
             device: self.device.name().to_owned(),
             memory: placement.memory.name().to_owned(),
-            software_device: host::is_software_device(self.device.sysfs_path()),
+            reach: placement.memory.reach(),
+            gpu: self.gpu.clone(),
+            nic: self.nic.clone(),
+            software_device: self.is_software(),
             page_size: host::page_size() as u32,
             ports: self.ports.clone(),
             wants_ipv6_gid: placement.ipv6_gid,

@@ -10,8 +10,8 @@ use super::Job;
 use super::paths::Paths;
 use crate::error::{Error, Result, failure};
 use crate::fabric::QpAddress;
-use crate::memory::Buffer;
-use crate::plan::{MemoryKind, Operation, Transport};
+use crate::memory::HostBuffer;
+use crate::plan::{Operation, Reach, Transport};
 use crate::verbs::{
     Access, CompletionQueue, Completions, MemoryRegion, PendingQueuePair, ProtectionDomain, QueuePair, QueuePairConfig,
     Reliability, RemoteBuffer, SendChain, SendShape, Slots, Span,
@@ -75,8 +75,8 @@ impl<'a> Probe<'a> {
     fn create(&self) -> io::Result<Parts> {
         let domain = ProtectionDomain::new(&self.job.ports.device)?;
         let access = Access { remote_write: true, remote_read: true, ..Default::default() };
-        let buffer = Buffer::allocate(&MemoryKind::Host, BUFFER_BYTES).map_err(io::Error::other)?;
-        let memory = MemoryRegion::register(&domain, buffer, 0, BUFFER_BYTES, access)?;
+        let buffer = Arc::new(HostBuffer::anonymous(BUFFER_BYTES).map_err(io::Error::other)?);
+        let memory = MemoryRegion::register(&domain, buffer, None, 0, BUFFER_BYTES, access)?;
         let cq = CompletionQueue::new(&domain, 8, None, 0)?;
         let config = QueuePairConfig {
             transport: Transport::Rc,
@@ -86,6 +86,7 @@ impl<'a> Probe<'a> {
             max_send_wr: 4,
             max_recv_wr: 1,
             max_inline_data: 0,
+            reach: Reach::CpuAndNic,
             access,
         };
         let qp = PendingQueuePair::new(&domain, config)?;

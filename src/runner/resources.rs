@@ -8,9 +8,9 @@ use super::layout::Layout;
 use crate::engine::Queues;
 use crate::error::{Result, fail};
 use crate::host::signals;
-use crate::measurement::Settings;
-use crate::memory::Buffer;
-use crate::plan::Verb;
+use crate::measurement::{Registration, Settings};
+use crate::memory;
+use crate::plan::{Reach, Verb};
 use crate::verbs::{
     Access, CompletionChannel, CompletionQueue, PendingQueuePair, ProtectionDomain, QueuePairConfig,
     SharedReceiveQueue, Span,
@@ -24,6 +24,7 @@ pub struct Pending {
     pub queue_pairs: Vec<(PendingQueuePair, [Span; 2])>,
     /// Complete but for its lanes.
     pub queues: Queues,
+    pub registration: Registration,
 }
 
 fn depths(job: &Job, settings: &Settings) -> (u32, u32) {
@@ -58,9 +59,9 @@ pub fn allocate(job: &Job, layout: &Layout, settings: &mut Settings) -> Result<P
         relaxed_ordering: settings.relaxed_ordering,
         on_demand: job.placement.on_demand_paging,
     };
-    let buffer = Buffer::allocate(&job.placement.memory, layout.total_bytes())?;
-    let spans = register(job, layout, &memory_domain, &buffer, access)?;
-    fill_sources(job, &buffer, &spans);
+    let buffer = memory::allocate(&job.placement.memory, job.ports.gpu.as_ref(), layout.total_bytes())?;
+    let (spans, registration) = register(job, layout, &memory_domain, &buffer, access)?;
+    fill_sources(job, buffer.as_ref(), &spans)?;
 
     let (send_depth, receive_depth) = depths(job, settings);
     let channel = plan
@@ -95,6 +96,7 @@ pub fn allocate(job: &Job, layout: &Layout, settings: &mut Settings) -> Result<P
                 max_recv_wr: receive_depth.max(1),
                 max_inline_data,
                 access,
+                reach: plan.reach(job.role),
             };
             PendingQueuePair::new(&domain, config)
         };
@@ -121,6 +123,7 @@ pub fn allocate(job: &Job, layout: &Layout, settings: &mut Settings) -> Result<P
         channel,
         buffer,
         poll_batch: settings.poll_batch,
+        staged: plan.reach(job.role) == Reach::Staged,
     };
-    Ok(Pending { queue_pairs, queues })
+    Ok(Pending { queue_pairs, queues, registration })
 }

@@ -129,11 +129,11 @@ impl<'a> Session<'a> {
 
     /// A ping-pong of plain writes waits for this byte to change, so it must start from zero.
     pub fn clear_marker(&self, size: u64) {
-        if self.job.plan.tool.is_ping_pong() {
-            self.queues
-                .buffer
-                .byte(self.queues.lanes[0].exposed.offset() + self.layout.arrival_offset() + size - 1)
-                .set(0);
+        let offset = self.queues.lanes[0].exposed.offset() + self.layout.arrival_offset() + size - 1;
+        if self.job.plan.has_markers()
+            && let Some(marker) = self.queues.buffer.byte(offset)
+        {
+            marker.set(0);
         }
     }
 }
@@ -157,13 +157,13 @@ fn prepare<'a>(
         let part = Part {
             initiates: leads,
             skip_first: !native && plan.tool.is_ping_pong(),
-            resend_lost: native && !plan.transport.is_reliable(),
+            resend_lost: native && plan.has_markers() && !plan.transport.is_reliable(),
             keep_samples: job.placement.keep_samples && round.purpose == Purpose::Measure,
             arrival_offset: layout.arrival_offset(),
         };
         Loop::Latency(Latency::prepare(queues, plan, round, part, receiver)?.into())
     } else {
-        Loop::Bandwidth(Bandwidth::prepare(queues, plan, round, leads.then(|| layout.slots(round)), receiver)?.into())
+        Loop::Bandwidth(Bandwidth::prepare(queues, plan, round, layout.slots(round), leads, receiver)?.into())
     })
 }
 

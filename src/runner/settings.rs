@@ -4,7 +4,7 @@ use super::Job;
 use super::paths::Paths;
 use crate::error::{Result, fail};
 use crate::measurement::{Endpoint, Settings};
-use crate::plan::{Operation, Plan, Transport, Verb};
+use crate::plan::{Operation, Plan, Reach, Transport, Verb};
 
 const USUAL_RX_DEPTH: u32 = 512;
 /// Spread over the queue pairs. UC and UD drop what finds no receive, so they need more.
@@ -42,11 +42,18 @@ pub fn resolve(job: &Job, paths: &Paths, remote: &Endpoint, sizes: &[u64]) -> Re
 
     let recv_post_list = tuning.recv_post_list.unwrap_or(1);
     let rx_limit = if tuning.shared_receive_queue { device.max_srq_wr.min(device.max_cqe) } else { queue_limit };
+    // One slot of the ring stays free for a write whose first packets land before it needs its receive.
+    let ring = plan.ring_slots().filter(|_| plan.reach(job.role) == Reach::Staged).map(|slots| slots - 1);
+    let rx_limit = rx_limit.min(ring.unwrap_or(u32::MAX));
     let rx_depth = tuning
         .rx_depth
         .unwrap_or(usual_rx_depth(plan).next_multiple_of(recv_post_list).min(rx_limit).max(recv_post_list));
     if plan.receives(job.role) {
         within("-r (--rx-depth)", rx_depth.into(), rx_limit.into())?;
+    }
+    let cannot_inline = plan.reach(job.role) == Reach::NicOnly;
+    if cannot_inline && plan.posts(job.role) && !plan.tool.fetches() && tuning.inline_bytes > Some(0) {
+        fail!("-I (--inline_size) would have the CPU read GPU memory, which it cannot. Leave it out.");
     }
     Ok(Settings {
         mtu: paths.mtu,
@@ -57,7 +64,11 @@ pub fn resolve(job: &Job, paths: &Paths, remote: &Endpoint, sizes: &[u64]) -> Re
         rx_depth,
         recv_post_list,
         poll_batch: tuning.poll_batch.unwrap_or(USUAL_POLL_BATCH),
-        inline_bytes: if plan.tool.fetches() { 0 } else { tuning.inline_bytes.unwrap_or(usual_inline_bytes(plan)) },
+        inline_bytes: if plan.tool.fetches() || cannot_inline {
+            0
+        } else {
+            tuning.inline_bytes.unwrap_or(usual_inline_bytes(plan))
+        },
         outstanding_reads,
         relaxed_ordering: !tuning.strict_ordering && tolerates_reordering(plan),
         lock_free: job.placement.lock_free,

@@ -241,6 +241,7 @@ impl Supervisor<'_, '_> {
 
 pub fn describe(fault: &Fault) -> Error {
     match fault {
+        Fault::Copy(error) => error.clone(),
         Fault::Completion { status, qp_number } => {
             failure!("a work request on queue pair {qp_number:#x} ended with: {status}")
         }

@@ -50,12 +50,12 @@ pub fn run(session: &mut Session, round: &Round, dialect: &mut dyn Dialect) -> R
             true => session.sampler.open(),
             false => session.sampler.close(true),
         }
-        fill(session, &batch, scratch);
+        fill(session, &batch, scratch)?;
         let (report, _) = session
             .run(&Round { length: Length::Iterations(batch.count), purpose: Purpose::Validate, ..*round }, dialect)?;
         total.cut_short = report.cut_short;
         if !report.cut_short {
-            check(session, &batch, scratch, &mut total.check);
+            check(session, &batch, scratch, &mut total.check)?;
         }
         if ruling.measured {
             has_measured = true;
@@ -101,20 +101,21 @@ fn slots<'a>(session: &'a Session, batch: &'a Batch, arriving: bool) -> impl Ite
     })
 }
 
-fn fill(session: &Session, batch: &Batch, scratch: &mut Scratch) {
-    let buffer = &session.queues.buffer;
+fn fill(session: &Session, batch: &Batch, scratch: &mut Scratch) -> Result<()> {
+    let buffer = session.queues.buffer.as_ref();
     for slot in slots(session, batch, false) {
-        slot.pattern.write(buffer, slot.offset, batch.size, scratch);
+        slot.pattern.write(buffer, slot.offset, batch.size, scratch)?;
     }
     // Otherwise a very short message that never arrived could match by chance.
     for slot in slots(session, batch, true) {
-        slot.pattern.other().write(buffer, slot.offset, batch.size.min(8), scratch);
+        slot.pattern.other().write(buffer, slot.offset, batch.size.min(8), scratch)?;
     }
+    Ok(())
 }
 
-fn check(session: &Session, batch: &Batch, scratch: &mut Scratch, total: &mut Option<DataCheck>) {
+fn check(session: &Session, batch: &Batch, scratch: &mut Scratch, total: &mut Option<DataCheck>) -> Result<()> {
     for Slot { queue_pair, message, offset, pattern } in slots(session, batch, true) {
-        let difference = pattern.first_difference(&session.queues.buffer, offset, batch.size, scratch);
+        let difference = pattern.first_difference(session.queues.buffer.as_ref(), offset, batch.size, scratch)?;
         let first_mismatch = difference.map(|at| Mismatch {
             queue_pair,
             message,
@@ -128,4 +129,5 @@ fn check(session: &Session, batch: &Batch, scratch: &mut Scratch, total: &mut Op
             first_mismatch,
         });
     }
+    Ok(())
 }

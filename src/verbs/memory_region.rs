@@ -1,6 +1,7 @@
 //! Registered memory. It is an address and a length, never a slice, because the NIC writes to it.
 
 use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::Arc;
 
 use ibverbs_sys::{self as sys, ibv_access_flags as flags};
@@ -48,19 +49,23 @@ pub struct MemoryRegion {
 }
 
 impl MemoryRegion {
-    /// Registers `length` bytes of `backing` from `offset`.
+    /// Registers `length` bytes of `backing` from `offset`. A `dmabuf` must start where `backing` does.
     pub fn register(
         domain: &Arc<ProtectionDomain>,
         backing: Arc<dyn Backing>,
+        dmabuf: Option<BorrowedFd>,
         offset: u64,
         length: u64,
         access: Access,
     ) -> io::Result<Span> {
         assert!(offset + length <= backing.length(), "a region lies inside its buffer");
-        let address = backing.address() + offset;
+        let (pd, address, bits) = (domain.pd.as_ptr(), backing.address() + offset, access.bits());
         // SAFETY: the range is inside `backing`, which the region keeps alive.
         let mr = Handle::new(unsafe {
-            sys::ibv_reg_mr_iova2(domain.pd.as_ptr(), address as *mut _, length as usize, address, access.bits())
+            match dmabuf {
+                Some(fd) => sys::ibv_reg_dmabuf_mr(pd, offset, length as usize, address, fd.as_raw_fd(), bits as i32),
+                None => sys::ibv_reg_mr_iova2(pd, address as *mut _, length as usize, address, bits),
+            }
         })?;
         Ok(Span { region: Arc::new(Self { mr, backing, _domain: domain.clone() }), offset, length })
     }
@@ -129,7 +134,7 @@ impl Slots {
     }
 
     #[inline(always)]
-    pub(super) fn after(self, offset: u64) -> u64 {
+    pub fn after(self, offset: u64) -> u64 {
         if offset == self.last_offset { 0 } else { offset + self.stride }
     }
 }

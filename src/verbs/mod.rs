@@ -7,6 +7,7 @@ mod device;
 mod memory_region;
 mod queue_pair;
 mod receive;
+pub mod scatter;
 mod send;
 mod status;
 

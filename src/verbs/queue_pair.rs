@@ -6,15 +6,16 @@ use std::sync::Arc;
 
 use ibverbs_sys::{self as sys, ibv_qp_attr_mask as mask, ibv_qp_state as state, ibv_qp_type};
 
-use super::{Access, CompletionQueue, Handle, ProtectionDomain, SharedReceiveQueue, check};
+use super::{Access, CompletionQueue, Handle, ProtectionDomain, SharedReceiveQueue, check, scatter};
 use crate::fabric::{Gid, mtu_code};
 use crate::ffi;
-use crate::plan::Transport;
+use crate::plan::{Reach, Transport};
 
 /// perftest's Q_Key, so that its datagrams and ours are accepted.
 pub(super) const QKEY: u32 = 0x1111_1111;
-/// 0.64 ms.
-const MIN_RNR_TIMER: u8 = 12;
+/// How long a sender pauses when no receive is posted: 0.64 ms, or 0.01 ms where that is the usual flow control.
+const USUAL_RNR_TIMER: u8 = 12;
+const SHORTEST_RNR_TIMER: u8 = 1;
 const RETRY_FOR_EVER: u8 = 7;
 
 #[derive(Clone)]
@@ -27,6 +28,7 @@ pub struct QueuePairConfig {
     pub max_recv_wr: u32,
     pub max_inline_data: u32,
     pub access: Access,
+    pub reach: Reach,
 }
 
 /// An address vector.
@@ -165,7 +167,8 @@ impl PendingQueuePair {
             ..Default::default()
         };
         // SAFETY: the domain and the queues are alive, and the queue pair keeps them so.
-        let qp = Handle::new(unsafe { sys::ibv_create_qp(domain.pd.as_ptr(), &mut attributes) })?;
+        let create = || Handle::new(unsafe { sys::ibv_create_qp(domain.pd.as_ptr(), &mut attributes) });
+        let qp = scatter::creating(config.reach != Reach::NicOnly, create)?;
         Ok(Self { qp, config, domain: domain.clone() })
     }
 
@@ -188,7 +191,7 @@ impl PendingQueuePair {
             sq_psn: path.sq_psn,
             max_dest_rd_atomic: reliability.max_dest_rd_atomic,
             max_rd_atomic: reliability.max_rd_atomic,
-            min_rnr_timer: MIN_RNR_TIMER,
+            min_rnr_timer: if self.config.reach == Reach::Staged { SHORTEST_RNR_TIMER } else { USUAL_RNR_TIMER },
             timeout: reliability.timeout,
             retry_cnt: reliability.retry_cnt,
             rnr_retry: RETRY_FOR_EVER,

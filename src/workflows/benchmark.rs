@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use super::recorder::Recorder;
-use super::{Contact, Exit, client, console, loopback, server};
+use super::{Contact, Exit, client, loopback, server};
 use crate::control::{Dialect, Link, Perftest, Request};
-use crate::error::{Result, fail};
+use crate::error::Result;
 use crate::plan::{Placement, Role, ShapeOption};
 use crate::report::{self, Style};
 use crate::units::BandwidthUnit;
@@ -43,7 +43,6 @@ pub struct Benchmark {
     pub outputs: Outputs,
     /// What the command line asked for that has no effect, or was overruled by another option.
     pub notes: Vec<String>,
-    pub wants_cuda: bool,
     pub dry_run: bool,
 }
 
@@ -74,12 +73,6 @@ impl Benchmark {
     }
 
     fn measure(&self, recorder: &mut Recorder) -> Result<()> {
-        if self.wants_cuda {
-            fail!(
-                "this release cannot use CUDA memory, and never puts host memory in its place. Leave out \
-                 --use_cuda and --use_cuda_bus_id to measure host memory."
-            );
-        }
         match &self.peer {
             Peer::Server(host) => client::run(self, host, recorder),
             Peer::AwaitClient => server::run_once(self, recorder),
@@ -97,11 +90,5 @@ pub fn run(benchmark: &Benchmark) -> Result<Exit> {
     let Benchmark { request, placement, outputs, .. } = benchmark;
     let marks = [outputs.bandwidth_mark, outputs.message_rate_mark];
     recorder.show(&report::plan::render(&request.plan, placement, &benchmark.describe_role(), &outputs.style, marks));
-    if benchmark.wants_cuda {
-        console::note(
-            "The CUDA options are valid, but this release cannot use CUDA memory, so the run itself would be \
-             refused.",
-        );
-    }
     recorder.finish(Ok(()))
 }

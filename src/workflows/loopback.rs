@@ -78,10 +78,9 @@ fn placements(benchmark: &Benchmark, near_device: Option<&str>) -> (Placement, P
         port: asked.port.or(near.port.filter(|_| asked.device.is_none())),
         ipv6_gid: near.ipv6_gid,
         pkey_index: near.pkey_index,
-        memory: if near.memory == MemoryKind::HugePages && asked.huge_pages.is_none() {
-            MemoryKind::HugePages
-        } else {
-            MemoryKind::Host
+        memory: match &near.memory {
+            shared @ (MemoryKind::HugePages | MemoryKind::Cuda(_)) if asked.memory.is_none() => shared.clone(),
+            _ => MemoryKind::Host,
         },
         on_demand_paging: near.on_demand_paging,
         payload: near.payload.clone(),

@@ -85,7 +85,7 @@ impl Assignment {
             );
         }
         (placement.device, placement.port) = (placement.device.or(asked.device.clone()), own.port.or(asked.port));
-        match asked.huge_pages.map(|huge| if huge { MemoryKind::HugePages } else { MemoryKind::Host }) {
+        match asked.memory.clone().map(MemoryKind::from) {
             Some(kind) if own.memory == MemoryKind::Host || own.memory == kind => placement.memory = kind,
             Some(kind) => fail!(
                 "the server's memory is {}, and --peer_mem is {} on the client. Leave out one of them.",

@@ -13,7 +13,7 @@ use super::{Dialect, NextBatch, Notice, Request};
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::fabric::{MTUS, QpAddress};
 use crate::host::signals;
-use crate::measurement::{EndReport, Endpoint};
+use crate::measurement::{EndReport, Endpoint, Readiness};
 use crate::plan::{Role, Round};
 
 /// For messages that take no work to produce.
@@ -151,8 +151,11 @@ impl Dialect for Native {
         Ok(())
     }
 
-    fn connected(&mut self) -> Result<()> {
-        self.barrier()
+    fn connected(&mut self, ours: &Readiness) -> Result<Option<Readiness>> {
+        match self.swap(Message::Connected(ours.clone()))? {
+            Message::Connected(theirs) => Ok(Some(theirs)),
+            _ => Err(self.wire.nonsense()),
+        }
     }
 
     fn next_batch(&mut self, ours: NextBatch) -> Result<NextBatch> {
@@ -225,7 +228,7 @@ pub fn transcript(
         Message::Endpoint(endpoint.into()),
         Message::Ready,
         Message::QueuePairs(addresses),
-        Message::Ready,
+        Message::Connected(Readiness::default()),
         Message::Ready,
         Message::Notice(Notice::Sent(Some(1))),
         Message::Report(report.into()),

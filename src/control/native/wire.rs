@@ -9,7 +9,7 @@ use crate::control::link::{Arrival, Link, READ_TICK};
 use crate::control::{NextBatch, Notice, Request};
 use crate::error::{Error, Result, fail, failure};
 use crate::fabric::QpAddress;
-use crate::measurement::{EndReport, Endpoint};
+use crate::measurement::{EndReport, Endpoint, Readiness};
 use crate::plan::Role;
 
 const HEADER_BYTES: usize = 4;
@@ -24,6 +24,7 @@ pub enum Message {
     Request(Box<Request>),
     Endpoint(Box<Endpoint>),
     QueuePairs(Vec<QpAddress>),
+    Connected(Readiness),
     Ready,
     NextBatch(NextBatch),
     Notice(Notice),

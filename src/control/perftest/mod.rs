@@ -18,7 +18,7 @@ use super::tcp::Opening;
 use super::{Dialect, NextBatch, Notice, Request};
 use crate::error::{Error, Result, fail, failure};
 use crate::fabric::{GidEntry, GidKind, Port, QpAddress, mtu_code, mtu_from_code};
-use crate::measurement::{EndReport, Endpoint};
+use crate::measurement::{EndReport, Endpoint, Readiness};
 use crate::plan::{Length, PeerPlacement, Plan, Purpose, Role, Round, Sizes};
 use crate::units::BandwidthUnit;
 
@@ -150,6 +150,7 @@ impl Dialect for Perftest {
         let sweeps_in_time = plan.iterations().is_none() && plan.sizes == Sizes::Sweep;
         let ours_only = [
             (plan.validate_data, "--data_validation"),
+            (matches!(plan.sizes, Sizes::List(_)), "a list of sizes"),
             (sweeps_in_time, "-a together with -D"),
             (ours.placement != PeerPlacement::default(), "--peer_dev or --peer_mem"),
         ];
@@ -224,8 +225,8 @@ impl Dialect for Perftest {
         }
     }
 
-    fn connected(&mut self) -> Result<()> {
-        self.follow(script::after_connecting(&self.plan), &EndReport::default()).map(drop)
+    fn connected(&mut self, _: &Readiness) -> Result<Option<Readiness>> {
+        self.follow(script::after_connecting(&self.plan), &EndReport::default()).map(|_| None)
     }
 
     fn next_batch(&mut self, _: NextBatch) -> Result<NextBatch> {

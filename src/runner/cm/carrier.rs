@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use crate::control::{Carrier, Outlet, READ_TICK};
 use crate::error::{Result, failure};
-use crate::memory::Buffer;
-use crate::plan::{MemoryKind, Operation, Transport};
+use crate::memory::HostBuffer;
+use crate::plan::{Operation, Reach, Transport};
 use crate::runner::ports::open_device;
 use crate::verbs::cm::{Event, Identifier};
 use crate::verbs::{
@@ -56,7 +56,7 @@ pub struct Unconnected {
     qp: PendingQueuePair,
     sends: Completer,
     receives: Completer,
-    buffer: Arc<Buffer>,
+    buffer: Arc<HostBuffer>,
     memory: Span,
 }
 
@@ -70,10 +70,10 @@ impl Unconnected {
     pub fn new(id: &Identifier) -> Result<Self> {
         let device = open_device(&id.device_name().unwrap_or_default())?;
         let bytes = (RECEIVES + 1) * CHUNK_BYTES;
-        let buffer = Buffer::allocate(&MemoryKind::Host, bytes)?;
+        let buffer = Arc::new(HostBuffer::anonymous(bytes)?);
         let create = || {
             let domain = ProtectionDomain::new(&device)?;
-            let memory = MemoryRegion::register(&domain, buffer.clone(), 0, bytes, Access::default())?;
+            let memory = MemoryRegion::register(&domain, buffer.clone(), None, 0, bytes, Access::default())?;
             let (sends, receives) = (Completer::new(&domain)?, Completer::new(&domain)?);
             let config = QueuePairConfig {
                 transport: Transport::Rc,
@@ -83,6 +83,7 @@ impl Unconnected {
                 max_send_wr: 2,
                 max_recv_wr: RECEIVES as u32,
                 max_inline_data: 0,
+                reach: Reach::CpuAndNic,
                 access: Access::default(),
             };
             io::Result::Ok(Self {
@@ -129,7 +130,7 @@ impl Connected {
 struct Reader {
     chain: ReceiveChain,
     receives: Completer,
-    buffer: Arc<Buffer>,
+    buffer: Arc<HostBuffer>,
     slot: u64,
     id: Identifier,
 }
@@ -147,7 +148,7 @@ impl Read for Reader {
             Ok(completion) => completion,
         };
         let bytes = bytes.get_mut(..completion.received_bytes()).ok_or(ErrorKind::InvalidInput)?;
-        self.buffer.read(self.slot * CHUNK_BYTES, bytes);
+        self.buffer.get(self.slot * CHUNK_BYTES, bytes);
         self.slot = (self.slot + 1) % RECEIVES;
         self.chain.post(1)?;
         Ok(bytes.len())
@@ -157,7 +158,7 @@ impl Read for Reader {
 struct Writer {
     qp: Arc<QueuePair>,
     sends: Completer,
-    buffer: Arc<Buffer>,
+    buffer: Arc<HostBuffer>,
     memory: Span,
     in_flight: bool,
     finished: bool,
@@ -172,7 +173,7 @@ impl Writer {
         if self.in_flight {
             self.sends.next(patience).inspect_err(|_| self.finished = true)?;
         }
-        self.buffer.write(self.memory.offset(), bytes);
+        self.buffer.put(self.memory.offset(), bytes);
         let shape =
             SendShape { operation: Operation::Send, size: bytes.len() as u64, slots: Slots::ONE, list_length: 1 };
         self.in_flight = true;

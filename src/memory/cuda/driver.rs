@@ -1,0 +1,147 @@
+//! Loads the driver, lists its GPUs, holds a context, and puts its error codes in words.
+
+use std::ffi::CStr;
+use std::ptr::{null, null_mut};
+use std::sync::{Arc, LazyLock};
+
+use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
+
+use crate::error::{Error, Result, fail, failure};
+use crate::measurement::GpuInUse;
+use crate::units::parse_pci_address;
+
+/// Calls the driver, and gives its `CUresult`. cudarc would panic on a function that an old driver lacks.
+macro_rules! try_call {
+    ($function:ident($($argument:expr),*)) => {{
+        static EXISTS: std::sync::LazyLock<bool> =
+            std::sync::LazyLock::new(|| $crate::memory::cuda::driver::has_function(stringify!($function)));
+        match *EXISTS {
+            true => Ok(cudarc::driver::sys::$function($($argument),*)),
+            false => Err($crate::memory::cuda::driver::too_old(stringify!($function))),
+        }
+    }};
+}
+
+/// The same for a call that must succeed.
+macro_rules! call {
+    ($function:ident($($argument:expr),*)) => {
+        $crate::memory::cuda::driver::try_call!($function($($argument),*))
+            .and_then(|code| $crate::memory::cuda::driver::check(stringify!($function), code))
+    };
+}
+
+pub(super) use {call, try_call};
+
+// SAFETY: loading NVIDIA's library runs only its own initialisers.
+static IS_INSTALLED: LazyLock<bool> = LazyLock::new(|| unsafe { sys::is_culib_present() });
+
+pub(super) fn has_function(name: &str) -> bool {
+    // SAFETY: the library loads, and the symbol is only looked up.
+    *IS_INSTALLED && unsafe { sys::culib().get::<*const ()>(name.as_bytes()).is_ok() }
+}
+
+pub(super) fn too_old(function: &str) -> Error {
+    failure!("the CUDA driver is too old to have {function}. Update it.")
+}
+
+pub(super) fn check(function: &str, code: CUresult) -> Result<()> {
+    let advice = match code as u32 {
+        0 => return Ok(()),
+        2 => "Lower -s or -q, or free the GPU: `nvidia-smi` shows who is using it",
+        34 => "That is the toolkit's stub of libcuda. Take its `stubs` folder off LD_LIBRARY_PATH",
+        46 => "The GPU is busy, or its compute mode forbids this. See `nvidia-smi -q -d COMPUTE`",
+        100 => "The driver sees no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES; give a container the GPU",
+        802 => "On a node with NVSwitches, start nvidia-fabricmanager",
+        803 | 804 => "libcuda and the kernel module are of different versions. Reboot after a driver update",
+        _ => "Check `nvidia-smi`, and look for Xid messages in dmesg",
+    };
+    let mut name = null();
+    // SAFETY: `name` outlives the call, and is then null or a static C string.
+    let name = unsafe {
+        let _ = try_call!(cuGetErrorName(code, &mut name));
+        if name.is_null() { "an error".into() } else { CStr::from_ptr(name).to_string_lossy() }
+    };
+    fail!("the CUDA driver's {function} gave {name} ({}). {advice}.", code as u32)
+}
+
+fn text(bytes: &[u8]) -> String {
+    CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// In CUDA's order, without those that `CUDA_VISIBLE_DEVICES` hides. Never empty.
+pub fn visible_gpus() -> Result<Vec<GpuInUse>> {
+    if !*IS_INSTALLED {
+        fail!(
+            "the CUDA driver, libcuda.so.1, was not found, and host memory never stands in for a GPU's.\n\
+             Install NVIDIA's driver; start a container with `--gpus all`."
+        );
+    }
+    let mut count = 0;
+    // SAFETY: `count` outlives the calls.
+    unsafe { call!(cuInit(0)).and_then(|()| call!(cuDeviceGetCount(&mut count))) }?;
+    if count < 1 {
+        check("cuDeviceGetCount", CUresult::CUDA_ERROR_NO_DEVICE)?;
+    }
+    let describe = |ordinal: i32| {
+        let (mut device, mut name, mut address) = (0, [0u8; 128], [0u8; 32]);
+        // SAFETY: each output outlives its call, and has the length that is passed.
+        unsafe {
+            call!(cuDeviceGet(&mut device, ordinal))?;
+            call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, device))?;
+            call!(cuDeviceGetPCIBusId(address.as_mut_ptr().cast(), address.len() as i32, device))?;
+        }
+        let address = parse_pci_address(&text(&address)).unwrap_or(text(&address));
+        Ok(GpuInUse { ordinal: ordinal as u16, name: text(&name), address, ..Default::default() })
+    };
+    (0..count).map(describe).collect()
+}
+
+/// As `1000 * major + 10 * minor`.
+pub(super) fn version() -> Result<i32> {
+    let mut version = 0;
+    // SAFETY: `version` outlives the call.
+    unsafe { call!(cuDriverGetVersion(&mut version)) }.map(|()| version)
+}
+
+/// A GPU's primary context, which all runs of this process share.
+pub(super) struct Context {
+    device: sys::CUdevice,
+    context: sys::CUcontext,
+}
+
+// SAFETY: a context may be current on any number of threads.
+unsafe impl Send for Context {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Context {}
+
+impl Context {
+    pub fn retain(gpu: &GpuInUse) -> Result<Arc<Self>> {
+        let (mut device, mut context) = (0, null_mut());
+        // SAFETY: both outputs outlive the calls.
+        unsafe {
+            call!(cuDeviceGet(&mut device, gpu.ordinal.into()))?;
+            call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
+        }
+        Ok(Arc::new(Self { device, context }))
+    }
+
+    /// The driver's calls act on the calling thread's context, so each use starts here.
+    pub fn enter(&self) -> Result<()> {
+        // SAFETY: the context is retained.
+        unsafe { call!(cuCtxSetCurrent(self.context)) }
+    }
+
+    /// `None` if the driver is too old to know the attribute.
+    pub fn supports(&self, attribute: CUdevice_attribute) -> Option<bool> {
+        let mut value = 0;
+        // SAFETY: `value` outlives the call.
+        unsafe { call!(cuDeviceGetAttribute(&mut value, attribute, self.device)) }.ok().map(|()| value != 0)
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: all that was made in the context holds an `Arc` of it, so none of that is left.
+        let _ = unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.device)) };
+    }
+}

@@ -1,0 +1,166 @@
+//! The kinds of memory that an end can use, and what each asks of the plan.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Plan, Role, Verb};
+use crate::error::{Result, refuse};
+use crate::units::MIB;
+
+/// What a staged end keeps on the wire by default. Its ring of pinned memory is twice that.
+const STAGED_BYTES_IN_FLIGHT: u64 = 32 * MIB;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum MemoryKind {
+    #[default]
+    Host,
+    HugePages,
+    File {
+        path: PathBuf,
+        offset: u64,
+    },
+    Cuda(CudaMemory),
+}
+
+/// The kinds that a client may ask a server for. None can hold a path.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PeerMemory {
+    Host,
+    HugePages,
+    Cuda(CudaMemory),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CudaMemory {
+    pub gpu: GpuChoice,
+    pub kind: CudaKind,
+    /// Do not try nvidia-peermem.
+    pub only_dmabuf: bool,
+    pub pcie_mapping: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GpuChoice {
+    #[default]
+    Nearest,
+    /// CUDA's number, which `CUDA_VISIBLE_DEVICES` and `CUDA_DEVICE_ORDER` change.
+    Ordinal(u16),
+    /// As sysfs spells it.
+    Address(String),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CudaKind {
+    #[default]
+    Device,
+    Managed,
+    Pinned,
+    /// Ordinary pages that CUDA is told to pin.
+    Registered,
+    Pageable,
+    /// Device memory that the NIC reaches only through copies in pinned host memory.
+    Staged,
+}
+
+/// How a message gets to and from the memory.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Reach {
+    #[default]
+    CpuAndNic,
+    /// The CPU must not touch it.
+    NicOnly,
+    Staged,
+}
+
+impl MemoryKind {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Host => "host",
+            Self::HugePages => "hugepages",
+            Self::File { .. } => "mmap",
+            Self::Cuda(memory) => match memory.kind {
+                CudaKind::Device => "cuda",
+                CudaKind::Managed => "cuda_managed",
+                CudaKind::Pinned => "cuda_pinned",
+                CudaKind::Registered => "cuda_registered",
+                CudaKind::Pageable => "cuda_pageable",
+                CudaKind::Staged => "cuda_staged",
+            },
+        }
+    }
+
+    pub fn reach(&self) -> Reach {
+        match self {
+            Self::Cuda(CudaMemory { kind: CudaKind::Device | CudaKind::Managed, .. }) => Reach::NicOnly,
+            Self::Cuda(CudaMemory { kind: CudaKind::Staged, .. }) => Reach::Staged,
+            _ => Reach::CpuAndNic,
+        }
+    }
+}
+
+impl From<PeerMemory> for MemoryKind {
+    fn from(memory: PeerMemory) -> Self {
+        match memory {
+            PeerMemory::Host => Self::Host,
+            PeerMemory::HugePages => Self::HugePages,
+            PeerMemory::Cuda(memory) => Self::Cuda(memory),
+        }
+    }
+}
+
+impl Plan {
+    pub fn reach(&self, role: Role) -> Reach {
+        self.reaches[usize::from(role == Role::Server)]
+    }
+
+    pub fn is_staged(&self) -> bool {
+        self.reaches.contains(&Reach::Staged)
+    }
+
+    /// Whether both CPUs can read and write the bytes that number the exchanges of a ping-pong.
+    pub fn has_markers(&self) -> bool {
+        self.tool.is_ping_pong() && self.reaches == [Reach::CpuAndNic; 2]
+    }
+
+    /// Whether plain writes would arrive unnoticed at an end that must act on each.
+    pub fn memory_needs_immediate(&self) -> bool {
+        let stages_arrivals = |role: Role| self.reach(role) == Reach::Staged && self.posts(role.other());
+        self.tool.verb == Verb::Write
+            && (stages_arrivals(Role::Client)
+                || stages_arrivals(Role::Server)
+                || (self.tool.is_latency() && !self.has_markers()))
+    }
+
+    /// The slots of each queue pair in a staged bandwidth test: as many being copied as on the wire.
+    pub fn ring_slots(&self) -> Option<u32> {
+        (self.is_staged() && !self.tool.is_latency()).then(|| 2 * self.effective_tx_depth())
+    }
+
+    /// The plan for the client's and the server's memory. Both ends work out the same.
+    pub fn for_memory(&self, reaches: [Reach; 2]) -> Result<Self> {
+        let mut plan = Self { reaches, ..self.clone() };
+        plan.immediate |= plan.memory_needs_immediate();
+        if plan.ring_slots().is_some() {
+            let largest = plan.message_sizes(u32::MAX).into_iter().max().unwrap_or(1);
+            let depth = STAGED_BYTES_IN_FLIGHT / largest / u64::from(plan.queue_pairs());
+            plan.tx_depth.get_or_insert(depth.clamp(8, 128) as u32);
+        }
+        let tuning = &plan.tuning;
+        let obstacles = [
+            (plan.tool.fetches(), "A read or an atomic gives the far end no chance to copy. Use a write or send test"),
+            (!plan.transport.is_reliable(), "It needs flow control. Use -c RC"),
+            (
+                plan.post_list > 1 || tuning.recv_post_list > Some(1),
+                "It posts each message as its copy ends. Leave out -l and --recv_post_list",
+            ),
+            (tuning.shared_receive_queue, "It must know where each message lands. Leave out --use-srq"),
+            (tuning.events, "A copy raises no completion event. Leave out -e"),
+            (tuning.rate_limit.is_some(), "Its copies set the pace. Leave out --rate_limit"),
+        ];
+        match obstacles.iter().find(|(applies, _)| *applies && plan.is_staged()) {
+            Some((_, reason)) => refuse!("staged GPU memory cannot run this test. {reason}."),
+            None => Ok(plan),
+        }
+    }
+}
