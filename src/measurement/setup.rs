@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Distance, Gpu, Nic};
+use super::node::{Distance, Gpu, Nic};
 use crate::fabric::{GidEntry, Port, QpAddress};
 use crate::plan::{Plan, Reach, Role};
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::analysis::topology::distance;
 use crate::error::{Result, failure};
 use crate::host::topology;
-use crate::measurement::{GpuInUse, Nic};
+use crate::measurement::{GpuInUse, node::Nic};
 use crate::memory::cuda;
 use crate::plan::GpuChoice;
 use crate::text::comma_separated;

@@ -8,7 +8,7 @@ use crate::analysis::gid;
 use crate::error::{Error, Result, fail, failure};
 use crate::fabric::{LinkLayer, Port, PortState};
 use crate::host::{self, counters::Catalogue, topology};
-use crate::measurement::{Endpoint, GpuInUse, Nic};
+use crate::measurement::{Endpoint, GpuInUse, node::Nic};
 use crate::plan::{MemoryKind, Placement};
 use crate::text::comma_separated;
 use crate::verbs::Device;
