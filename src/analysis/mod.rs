@@ -1,6 +1,7 @@
 //! Pure decisions over plain data. Nothing here needs a device.
 
 pub mod gid;
+pub mod job_environment;
 pub mod node_findings;
 pub mod pcie;
 pub mod remarks;

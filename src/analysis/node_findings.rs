@@ -63,7 +63,7 @@ pub fn about_path(nic: &Nic, gpu: Option<&Gpu>) -> Vec<Finding> {
     findings
 }
 
-/// Whether a job should use this rail. A setting such as ACS or the MTU is usually the same on all, so it rules none out.
+/// Whether a job should use this rail. Settings such as ACS and the MTU are usually alike on all, and rule none out.
 pub fn is_healthy(nic: &Nic, gpu: Option<&Gpu>) -> bool {
     nic.state == Some(PortState::Active)
         && Device::all([nic], gpu).iter().all(|device| degraded_links(device).is_empty())

@@ -4,6 +4,7 @@ mod applicability;
 mod combinations;
 mod contact;
 mod flags;
+mod inspect;
 mod payload;
 mod plan;
 #[cfg(test)]
@@ -25,8 +26,10 @@ use crate::control::greeting::{PERFTEST_VERSION, PROTOCOL};
 use crate::error::{Error, Result, refuse};
 use crate::plan::Tool;
 use crate::workflows::benchmark::Benchmark;
+use crate::workflows::inspect::Inspect;
 use crate::workflows::serve::Serve;
 use flags::Flags;
+use inspect::InspectFlags;
 
 const OVERVIEW: &str = "\
 RDMA bandwidth and latency benchmarks, and a replacement for perftest.
@@ -36,6 +39,7 @@ Usage:
   rdmaperf TEST [OPTIONS] HOST    be the client
   rdmaperf TEST --loopback        be both ends
   rdmaperf serve [OPTIONS]        stay up, and serve any test that a client asks for
+  rdmaperf inspect [OPTIONS]      show the NICs, GPUs and PCIe links, and what is wrong with them
   rdmaperf links DIR [--force]    create ib_write_bw and its seven siblings in DIR
 
 Tests:
@@ -51,6 +55,7 @@ pub enum Command {
     Show(String),
     Benchmark(Box<Benchmark>),
     Serve(Box<Serve>),
+    Inspect(Inspect),
     Links {
         folder: PathBuf,
         force: bool,
@@ -87,12 +92,17 @@ pub fn parse(arguments: &[OsString]) -> Result<Command> {
         "serve" => with_flags(serve::ServeFlags::command(), "rdmaperf serve", words, |flags: serve::ServeFlags, _| {
             Ok(Command::Serve(flags.resolve()?.into()))
         }),
+        "inspect" => with_flags(InspectFlags::command(), "rdmaperf inspect", words, |flags: InspectFlags, _| {
+            flags.resolve().map(Command::Inspect)
+        }),
         "links" => with_flags(LinksFlags::command(), "rdmaperf links", words, |LinksFlags { folder, force }, _| {
             Ok(Command::Links { folder, force })
         }),
         _ => {
-            let names: Vec<_> =
-                Tool::all().map(|tool| tool.to_string()).chain(["serve".into(), "links".into()]).collect();
+            let names: Vec<_> = Tool::all()
+                .map(|tool| tool.to_string())
+                .chain(["serve".into(), "inspect".into(), "links".into()])
+                .collect();
             let guess = spelling::closest(&name, names.iter().map(String::as_str))
                 .map(|guess| format!(" Did you mean {guess}?"));
             refuse!(

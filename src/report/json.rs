@@ -7,7 +7,7 @@ use crate::measurement::{DataCheck, Direction, Endpoint, HostActivity, Row, Setu
 use crate::plan::{Length, Pacer, Plan, Rate, Role, Sizes, Verb};
 use crate::units::BandwidthUnit;
 
-const SCHEMA: u32 = 1;
+pub(super) const SCHEMA: u32 = 1;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Status {

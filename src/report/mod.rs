@@ -4,6 +4,7 @@ pub mod columns;
 pub mod file;
 pub mod findings;
 pub mod header;
+pub mod inspect;
 pub mod json;
 pub mod perftest_json;
 pub mod plan;

@@ -3,6 +3,7 @@
 pub mod benchmark;
 mod client;
 pub mod console;
+pub mod inspect;
 pub mod links;
 mod loopback;
 mod recorder;

@@ -13,6 +13,7 @@ pub mod process;
 pub mod report;
 pub mod rxe;
 pub mod sysfs;
+pub mod sysroot;
 pub mod wait;
 
 pub const BANDWIDTH_TOOLS: [&str; 4] = ["write_bw", "read_bw", "send_bw", "atomic_bw"];

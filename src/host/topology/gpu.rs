@@ -50,9 +50,11 @@ pub fn dmabuf_possible(root: &Path) -> Option<bool> {
 }
 
 fn has_open_driver(root: &Path) -> Option<bool> {
+    // peermem cannot load without the driver.
+    let has_driver = root.join("sys/module/nvidia").exists() || has_peermem(root);
     match text(&root.join("proc/driver/nvidia/version")) {
         Some(version) => Some(version.contains("Open Kernel Module")),
-        None if root.join("sys/module").is_dir() && !root.join("sys/module/nvidia").exists() => Some(false),
+        None if root.join("sys/module").is_dir() && !has_driver => Some(false),
         None => None,
     }
 }

@@ -1,4 +1,4 @@
-//! Says what sysfs kept back, so that no finding is not taken for no fault.
+//! Says what sysfs kept back, so that a check that could not be made is not taken as passed.
 
 use std::path::Path;
 
@@ -15,7 +15,7 @@ pub fn list(root: &Path, node: &Node) -> Vec<String> {
         (!root.join(PCI_FUNCTIONS).is_dir(), "GPUs, because sysfs has no PCI bus"),
         (
             paths.iter().flat_map(|path| path.bridges()).any(|bridge| bridge.acs == Acs::Unknown),
-            "ACS and PCIe payload sizes, because only root can read all of PCI configuration space",
+            "ACS and PCIe payload sizes, because PCI configuration space is cut short; only root can read all of it",
         ),
         (
             paths.iter().any(|path| path.bridges().iter().all(is_emulated)),

@@ -1,0 +1,29 @@
+//! What `rdmaperf inspect` shows of a node.
+
+mod json;
+mod text;
+
+pub use json::{document, node_json};
+pub use text::render;
+
+use crate::analysis::topology::{rails, shares_a_port};
+use crate::fabric::PortState;
+use crate::measurement::node::{Nic, Node};
+
+fn role(nic: &Nic, node: &Node) -> &'static str {
+    if rails(node).contains(&nic) {
+        "rail"
+    } else if shares_a_port(nic, node) {
+        "virtual"
+    } else {
+        "front-end"
+    }
+}
+
+fn state_name(state: PortState) -> &'static str {
+    match state {
+        PortState::Active => "active",
+        PortState::Unconfigured => "unconfigured",
+        PortState::Down => "down",
+    }
+}
