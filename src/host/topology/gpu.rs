@@ -58,3 +58,24 @@ fn has_open_driver(root: &Path) -> Option<bool> {
         None => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn a_gpu_is_found_under_cudas_spelling_and_numbered_by_address() {
+        let root = tempfile::tempdir().unwrap();
+        for address in ["0000:a0:00.0", "0000:1a:00.0", "0000:19:00.0"] {
+            let function = root.path().join(PCI_FUNCTIONS).join(address);
+            fs::create_dir_all(&function).unwrap();
+            fs::write(function.join("vendor"), "0x10de\n").unwrap();
+            fs::write(function.join("class"), "0x030200\n").unwrap();
+        }
+        let gpu = read_gpu(root.path(), "00000000:1A:00.0").unwrap();
+        assert_eq!((gpu.index, gpu.address.as_str()), (1, "0000:1a:00.0"));
+        assert_eq!(read_gpu(root.path(), "0000:1b:00.0"), None);
+    }
+}
