@@ -7,7 +7,7 @@
 struct rdmaperf_port {
 	uint32_t state, active_mtu, max_msg_sz, gid_tbl_len;
 	uint16_t lid, pkey_tbl_len;
-	uint8_t link_layer, grh_required;
+	uint8_t link_layer, grh_required, active_width, active_speed;
 };
 
 int rdmaperf_query_port(struct ibv_context *context, uint8_t number, struct rdmaperf_port *port)
@@ -24,6 +24,8 @@ int rdmaperf_query_port(struct ibv_context *context, uint8_t number, struct rdma
 		.pkey_tbl_len = attr.pkey_tbl_len,
 		.link_layer = attr.link_layer,
 		.grh_required = !!(attr.flags & IBV_QPF_GRH_REQUIRED),
+		.active_width = attr.active_width,
+		.active_speed = attr.active_speed,
 	};
 	return status;
 }

@@ -112,6 +112,30 @@ pub enum PortState {
     Down,
 }
 
+/// The `active_width` and `active_speed` codes of a port.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LinkSpeed {
+    pub width: u8,
+    pub speed: u8,
+}
+
+impl LinkSpeed {
+    pub fn nominal_gbps(self) -> Option<f64> {
+        let by_bit = |code: u8, values: &[f64]| values.get(code.checked_ilog2()? as usize).copied();
+        let lanes = by_bit(self.width, &[1.0, 4.0, 8.0, 12.0, 2.0])?;
+        Some(lanes * by_bit(self.speed, &[2.5, 5.0, 10.0, 10.0, 14.0, 25.0, 50.0, 100.0])?)
+    }
+
+    /// On InfiniBand, the share of the nominal rate that is data. From EDR on, the name is the data rate.
+    pub fn encoding(self) -> f64 {
+        match self.speed {
+            1 | 2 | 4 => 0.8,
+            16 => 13.64 / 14.0,
+            _ => 1.0,
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Port {
     pub number: u8,
@@ -119,6 +143,7 @@ pub struct Port {
     pub link_layer: LinkLayer,
     pub lid: u16,
     pub mtu: u32,
+    pub speed: LinkSpeed,
     pub max_message_bytes: u64,
     pub grh_required: bool,
     pub gids: Vec<GidEntry>,

@@ -17,6 +17,8 @@ pub struct PortAttributes {
     pub pkey_tbl_len: u16,
     pub link_layer: u8,
     pub grh_required: u8,
+    pub active_width: u8,
+    pub active_speed: u8,
 }
 
 #[repr(C)]

@@ -66,6 +66,7 @@ fn endpoint(ports: u32) -> Endpoint {
         state: PortState::Active,
         link_layer: LinkLayer::Ethernet,
         lid: 0,
+        speed: Default::default(),
         mtu: 1024,
         max_message_bytes: 1 << 30,
         grh_required: false,

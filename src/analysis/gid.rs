@@ -100,6 +100,7 @@ mod tests {
             state: PortState::Active,
             link_layer: if entries[0].2 == InfiniBand { LinkLayer::InfiniBand } else { LinkLayer::Ethernet },
             lid: 0,
+            speed: Default::default(),
             mtu: 4096,
             max_message_bytes: 1 << 30,
             grh_required: false,

@@ -1,5 +1,7 @@
 //! Pure decisions over plain data. Nothing here needs a device.
 
+pub mod ceiling;
+pub mod comparison;
 pub mod gid;
 pub mod job_environment;
 pub mod node_findings;

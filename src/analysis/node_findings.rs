@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use super::pcie;
 use super::topology::{direct_route, rail_gpus, shares_a_port};
 use crate::fabric::PortState;
-use crate::measurement::Finding;
-use crate::measurement::node::{Acs, Gpu, Iommu, Memlock, Nic, Node, PciPath};
+use crate::measurement::node::{Acs, Distance, Gpu, Iommu, Memlock, Nic, Node, PciPath};
+use crate::measurement::{Endpoint, Finding};
+use crate::plan::Reach;
 use crate::text::comma_separated;
 
 const FULL_MTU_BYTES: u32 = 4096;
@@ -60,6 +61,28 @@ pub fn about_path(nic: &Nic, gpu: Option<&Gpu>) -> Vec<Finding> {
     findings.extend(gpu.into_iter().flat_map(|gpu| acs_redirects(nic, gpu)));
     findings.extend(iommu_translating(&devices));
     findings.extend(mtu_low(nic));
+    findings
+}
+
+/// The same for the port and the GPU that one end of a run uses.
+pub fn about_end(end: &Endpoint) -> Vec<Finding> {
+    let gpu = end.gpu.as_ref().filter(|_| end.reach != Reach::CpuAndNic);
+    let mut findings: Vec<_> =
+        end.nic.iter().flat_map(|nic| about_path(nic, gpu.and_then(|gpu| gpu.place.as_ref()))).collect();
+    if let Some((gpu, distance @ (Distance::Phb | Distance::Node | Distance::Sys))) =
+        gpu.and_then(|gpu| Some((gpu, gpu.distance?)))
+        && end.reach == Reach::NicOnly
+    {
+        findings.push(Finding::new(
+            "gpu_distant",
+            &gpu.address,
+            format!(
+                "This GPU is {distance} from {}, so their traffic crosses the CPU, which is slow at that.",
+                end.device
+            ),
+            "Use the GPU on the NIC's own PCIe switch: --use_cuda=auto, or see `rdmaperf inspect`.",
+        ));
+    }
     findings
 }
 

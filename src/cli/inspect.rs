@@ -1,12 +1,12 @@
 //! The options of `rdmaperf inspect`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Parser;
 
 use crate::error::{Result, refuse};
-use crate::workflows::benchmark::JsonTarget;
 use crate::workflows::inspect::Inspect;
+use crate::workflows::sink::Targets;
 
 /// Show this node's RDMA ports, GPUs and PCIe links, and what is wrong with them. It sends no traffic.
 #[derive(Parser)]
@@ -27,9 +27,11 @@ impl InspectFlags {
         if let Some(root) = self.sysroot.as_ref().filter(|root| !root.join("sys").is_dir()) {
             refuse!("--sysroot {} has no folder named sys. Give the folder that holds sys and proc.", root.display());
         }
-        let json = self
-            .json
-            .map(|path| if path == Path::new("-") { JsonTarget::StandardOutput } else { JsonTarget::File(path) });
-        Ok(Inspect { root: self.sysroot.unwrap_or("/".into()), json, matrix: self.matrix })
+
+        Ok(Inspect {
+            root: self.sysroot.unwrap_or("/".into()),
+            targets: Targets { json: self.json },
+            matrix: self.matrix,
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 mod applicability;
 mod combinations;
+mod compare;
 mod contact;
 mod flags;
 mod inspect;
@@ -14,6 +15,7 @@ mod resolve;
 mod serve;
 mod small_file;
 mod spelling;
+mod suite;
 mod values;
 
 use std::ffi::OsString;
@@ -26,8 +28,10 @@ use crate::control::greeting::{PERFTEST_VERSION, PROTOCOL};
 use crate::error::{Error, Result, refuse};
 use crate::plan::Tool;
 use crate::workflows::benchmark::Benchmark;
+use crate::workflows::compare::Compare;
 use crate::workflows::inspect::Inspect;
 use crate::workflows::serve::Serve;
+use compare::CompareFlags;
 use flags::Flags;
 use inspect::InspectFlags;
 
@@ -40,6 +44,7 @@ Usage:
   rdmaperf TEST --loopback        be both ends
   rdmaperf serve [OPTIONS]        stay up, and serve any test that a client asks for
   rdmaperf inspect [OPTIONS]      show the NICs, GPUs and PCIe links, and what is wrong with them
+  rdmaperf compare [OPTIONS] HOST host memory against GPUDirect, in one table
   rdmaperf links DIR [--force]    create ib_write_bw and its seven siblings in DIR
 
 Tests:
@@ -56,6 +61,7 @@ pub enum Command {
     Benchmark(Box<Benchmark>),
     Serve(Box<Serve>),
     Inspect(Inspect),
+    Compare(Box<Compare>),
     Links {
         folder: PathBuf,
         force: bool,
@@ -95,13 +101,16 @@ pub fn parse(arguments: &[OsString]) -> Result<Command> {
         "inspect" => with_flags(InspectFlags::command(), "rdmaperf inspect", words, |flags: InspectFlags, _| {
             flags.resolve().map(Command::Inspect)
         }),
+        "compare" => suite_command("compare", compare::OWN_OPTIONS, words, |flags: CompareFlags| {
+            Ok(Command::Compare(flags.resolve()?.into()))
+        }),
         "links" => with_flags(LinksFlags::command(), "rdmaperf links", words, |LinksFlags { folder, force }, _| {
             Ok(Command::Links { folder, force })
         }),
         _ => {
             let names: Vec<_> = Tool::all()
                 .map(|tool| tool.to_string())
-                .chain(["serve".into(), "inspect".into(), "links".into()])
+                .chain(["serve", "inspect", "compare", "links"].map(String::from))
                 .collect();
             let guess = spelling::closest(&name, names.iter().map(String::as_str))
                 .map(|guess| format!(" Did you mean {guess}?"));
@@ -128,6 +137,18 @@ fn benchmark(tool: Tool, as_perftest: bool, words: &[OsString]) -> Result<Comman
         }
         let notes = applicability::review(&Flags::command(), matches, tool)?;
         Ok(Command::Benchmark(resolve::benchmark(tool, as_perftest, flags, notes)?.into()))
+    })
+}
+
+fn suite_command<F: Parser>(
+    name: &str,
+    own: &[&str],
+    words: &[OsString],
+    then: impl FnOnce(F) -> Result<Command>,
+) -> Result<Command> {
+    with_flags(suite::tailor(F::command(), own), &format!("rdmaperf {name}"), words, |flags, matches| {
+        suite::review(&F::command(), matches, name, own)?;
+        then(flags)
     })
 }
 

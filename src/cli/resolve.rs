@@ -1,7 +1,5 @@
 //! Turns flags into settings, once all of them are known, so that their order cannot matter.
 
-use std::path::Path;
-
 use super::combinations::{check_companions, overruled};
 use super::contact::{USUAL_CONNECT_TIMEOUT, contact};
 use super::flags::{AffinityFlags, Flags};
@@ -14,7 +12,8 @@ use crate::plan::{Affinity, CudaMemory, MemoryKind, PeerPlacement, Placement, To
 use crate::report::Style;
 use crate::units::BandwidthUnit;
 use crate::workflows::Contact;
-use crate::workflows::benchmark::{Benchmark, JsonTarget, Outputs, Peer};
+use crate::workflows::benchmark::{Benchmark, Outputs, Peer};
+use crate::workflows::sink::Targets;
 
 pub fn benchmark(tool: Tool, as_perftest: bool, flags: Flags, mut notes: Vec<String>) -> Result<Benchmark> {
     check_companions(&flags, tool)?;
@@ -77,6 +76,7 @@ pub fn benchmark(tool: Tool, as_perftest: bool, flags: Flags, mut notes: Vec<Str
         notes,
 
         dry_run: test.dry_run,
+        needs_serve: false,
     })
 }
 
@@ -99,10 +99,7 @@ fn outputs(Flags { report, test, .. }: &Flags, as_perftest: bool) -> Result<Outp
     };
     Ok(Outputs {
         style,
-        json: report
-            .json
-            .clone()
-            .map(|path| if path == Path::new("-") { JsonTarget::StandardOutput } else { JsonTarget::File(path) }),
+        targets: Targets { json: report.json.clone() },
         perftest_json: report.out_json_file.clone().or(report.out_json.then(|| "perftest_out.json".into())),
         bandwidth_mark: report.limit_bw,
         message_rate_mark: report.limit_msgrate,

@@ -14,6 +14,7 @@ const OUR_OWN: &[&str] = &[
     "loopback",
     "peer_dev",
     "peer_mem",
+    "peer_gpu",
     "json",
     "dry_run",
     "connect_timeout",

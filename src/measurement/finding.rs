@@ -11,10 +11,17 @@ pub struct Finding {
     pub subject: String,
     pub evidence: String,
     pub remedy: String,
+    /// Whose device it is, where there are several hosts: `client`, `server`, or a host's name.
+    #[serde(default)]
+    pub end: Option<String>,
 }
 
 impl Finding {
     pub fn new(code: &str, subject: &str, evidence: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { code: code.into(), subject: subject.into(), evidence: evidence.into(), remedy: remedy.into() }
+        Self { code: code.into(), subject: subject.into(), evidence: evidence.into(), remedy: remedy.into(), end: None }
+    }
+
+    pub fn on(self, end: &str) -> Self {
+        Self { end: Some(end.into()), ..self }
     }
 }

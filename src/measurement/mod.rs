@@ -3,6 +3,7 @@
 mod finding;
 pub mod node;
 mod row;
+pub mod saved;
 mod setup;
 
 use std::ops::Range;

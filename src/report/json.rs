@@ -1,66 +1,43 @@
-//! The `--json` document. Its keys are a promise to users, so they are spelled out here and not derived from types.
+//! The `--json` document of a single test. Its keys are a promise to users, so they are spelled out here and not derived from types.
 
 use serde_json::{Value, json};
 
 use crate::fabric::Port;
+use crate::measurement::saved::{End, Figures};
 use crate::measurement::{DataCheck, Direction, Endpoint, HostActivity, Readiness, Row, Setup};
 use crate::plan::{Length, Pacer, Plan, Rate, Role, Sizes, Verb};
 use crate::units::BandwidthUnit;
 
-pub(super) const SCHEMA: u32 = 1;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Status {
-    Ok,
-    Failed,
-    BelowMark,
-    Interrupted,
-}
-
-pub struct Document<'a> {
-    pub status: Status,
-    pub error: Option<String>,
+/// The body of a single test's document.
+pub struct Run<'a> {
     pub plan: &'a Plan,
     pub role: Role,
     pub loopback: bool,
     /// `None` if the run ended before the ends were connected.
     pub setup: Option<&'a Setup>,
     /// What is known of this end even then.
-    pub host: String,
-    pub command_line: Vec<String>,
+    pub unconnected: End,
     pub rows: &'a [Row],
     pub notes: &'a [String],
 }
 
-impl Document<'_> {
-    pub fn render(&self) -> String {
-        let unconnected = json!({ "version": crate::VERSION, "host": self.host, "command_line": self.command_line });
-        let mut document = json!({
-            "schema": SCHEMA,
-            "status": match self.status {
-                Status::Ok => "ok",
-                Status::Failed => "failed",
-                Status::BelowMark => "below_mark",
-                Status::Interrupted => "interrupted",
-            },
+impl Run<'_> {
+    pub fn to_json(&self) -> Value {
+        json!({
             "tool": self.plan.tool.to_string(),
             "role": self.role.name(),
             "loopback": self.loopback,
             "dialect": self.setup.map(|setup| if setup.native_dialect { "rdmaperf" } else { "perftest" }),
             "plan": plan(self.setup.map_or(self.plan, |setup| &setup.plan)),
             "settings": self.setup.map(settings),
-            "local": self.setup.map_or(unconnected, |setup| endpoint(&setup.local, Some(&setup.local_readiness))),
+            "local": self.setup.map_or(json!(self.unconnected), |setup| endpoint(&setup.local, Some(&setup.local_readiness))),
             "remote": self.setup.map(|setup| match setup.native_dialect {
                 true => endpoint(&setup.remote, setup.remote_readiness.as_ref()),
                 false => json!({ "version": setup.remote.version }),
             }),
             "notes": self.notes,
             "results": self.rows.iter().map(|row| result(row, self.role)).collect::<Vec<_>>(),
-        });
-        if let Some(error) = &self.error {
-            document["error"] = json!(error);
-        }
-        format!("{document:#}\n")
+        })
     }
 }
 
@@ -149,46 +126,15 @@ fn settings(Setup { plan, role, settings, local_readiness: Readiness { binding, 
 
 fn endpoint(end: &Endpoint, readiness: Option<&Readiness>) -> Value {
     let port = |port: &Port| json!({ "number": port.number, "link_layer": port.link_layer.to_string(), "lid": port.lid, "mtu_bytes": port.mtu });
-    json!({
-        "version": end.version,
-        "host": end.host,
-        "command_line": end.command_line,
-        "device": end.device,
-        "software_device": end.software_device,
-        "memory": end.memory,
-        "registration": readiness.map(|readiness| readiness.registration.name()),
-        "gpudirect": readiness.map(|readiness| readiness.registration.is_gpudirect()),
-        "gpu": end.gpu.as_ref().map(|gpu| json!({
-            "cuda_ordinal": gpu.ordinal,
-            "name": gpu.name,
-            "address": gpu.address,
-            "distance": gpu.distance.map(|distance| distance.to_string()),
-        })),
-        "ports": end.ports.iter().map(port).collect::<Vec<_>>(),
-    })
-}
-
-fn rates(row: &Row) -> Value {
-    json!({
-        "messages": row.messages(),
-        "window_seconds": row.window_seconds(),
-        "average_gbps": gbps(row.average_bytes_per_second()),
-        "peak_gbps": gbps(row.peak_bytes_per_second()),
-        "message_rate_mpps": row.messages_per_second() / 1e6,
-    })
+    let mut described = json!(End::new(end, readiness));
+    described["ports"] = end.ports.iter().map(port).collect();
+    described
 }
 
 fn result(row: &Row, role: Role) -> Value {
-    let mut result = match row.latency {
-        None => rates(row),
-        Some(latency) => {
-            let keys = ["min", "max", "median", "mean", "stdev", "p99", "p99_9"];
-            let times: Value = keys.into_iter().zip(latency.times()).collect();
-            json!({ "messages": row.messages(), "window_seconds": row.window_seconds(), "latency_us": times })
-        }
-    };
+    let mut result = json!(Figures::from(row));
     let direction = |&direction: &Direction| {
-        let mut rates = rates(&row.only(direction));
+        let mut rates = json!(Figures::from(&row.only(direction)));
         rates["from"] = json!(if direction.from == role { "local" } else { "remote" });
         rates["second_port_messages"] = json!(direction.traffic.second_port_messages);
         rates
@@ -196,7 +142,6 @@ fn result(row: &Row, role: Role) -> Value {
     if row.latency.is_none() {
         result["directions"] = row.directions.iter().map(direction).collect();
     }
-    result["size_bytes"] = json!(row.size);
     result["partial"] = json!(row.partial);
     result["lost_messages"] = json!(row.lost_messages);
     result["counters"] = json!({ "local": counters(&row.local), "remote": row.remote.as_ref().map(counters) });

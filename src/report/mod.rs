@@ -1,6 +1,7 @@
 //! Renderers over plain results. Each returns text; none touches a device or a peer.
 
 pub mod columns;
+pub mod comparison;
 pub mod file;
 pub mod findings;
 pub mod header;
@@ -49,6 +50,12 @@ impl Style {
     fn needs_six_decimals(&self, average: f64) -> bool {
         self.unit == BandwidthUnit::GigabitsPerSecond && average < 0.1
     }
+}
+
+/// Two decimals, or three significant digits where that is more.
+fn number(value: Option<f64>) -> String {
+    let decimals = |value: f64| if value > 0.0 { (2.0 - value.log10().floor()).clamp(2.0, 9.0) as usize } else { 2 };
+    value.map_or("-".to_owned(), |value| format!("{value:.*}", decimals(value)))
 }
 
 fn on_off(on: bool) -> &'static str {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ibverbs_sys as sys;
 
 use super::{Handle, check};
-use crate::fabric::{Gid, GidEntry, GidKind, LinkLayer, Port, PortState, mtu_from_code};
+use crate::fabric::{Gid, GidEntry, GidKind, LinkLayer, LinkSpeed, Port, PortState, mtu_from_code};
 use crate::ffi;
 
 #[derive(Debug, Clone, Copy)]
@@ -136,6 +136,7 @@ impl Device {
             state: self.port_state(number)?,
             link_layer: if is_ethernet { LinkLayer::Ethernet } else { LinkLayer::InfiniBand },
             lid: attributes.lid,
+            speed: LinkSpeed { width: attributes.active_width, speed: attributes.active_speed },
             mtu: mtu_from_code(attributes.active_mtu).unwrap_or(256),
             max_message_bytes: attributes.max_msg_sz.into(),
             grh_required: attributes.grh_required != 0,

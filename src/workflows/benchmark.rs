@@ -3,27 +3,26 @@
 use std::path::PathBuf;
 
 use super::recorder::Recorder;
+use super::sink::Targets;
 use super::{Contact, Exit, client, loopback, server};
 use crate::control::{Dialect, Link, Perftest, Request};
 use crate::error::Result;
 use crate::plan::{Placement, Role, ShapeOption};
 use crate::report::{self, Style};
+use crate::runner::Observer;
 use crate::units::BandwidthUnit;
 
+#[derive(Clone)]
 pub enum Peer {
     Server(String),
     AwaitClient,
     Loopback,
 }
 
-pub enum JsonTarget {
-    StandardOutput,
-    File(PathBuf),
-}
-
+#[derive(Clone)]
 pub struct Outputs {
     pub style: Style,
-    pub json: Option<JsonTarget>,
+    pub targets: Targets,
     pub perftest_json: Option<PathBuf>,
     /// In the table's unit.
     pub bandwidth_mark: Option<f64>,
@@ -33,6 +32,7 @@ pub struct Outputs {
     pub unit_for_perftest: BandwidthUnit,
 }
 
+#[derive(Clone)]
 pub struct Benchmark {
     pub request: Request,
     /// The options that were typed, which a server does not let the client change.
@@ -44,6 +44,8 @@ pub struct Benchmark {
     /// What the command line asked for that has no effect, or was overruled by another option.
     pub notes: Vec<String>,
     pub dry_run: bool,
+    /// It is one of many, so only `rdmaperf serve` will do as its server.
+    pub needs_serve: bool,
 }
 
 impl Benchmark {
@@ -72,11 +74,11 @@ impl Benchmark {
         }
     }
 
-    fn measure(&self, recorder: &mut Recorder) -> Result<()> {
+    /// With no host to call, this runs both ends.
+    pub(super) fn run_as_client(&self, observer: &mut dyn Observer) -> Result<()> {
         match &self.peer {
-            Peer::Server(host) => client::run(self, host, recorder),
-            Peer::AwaitClient => server::run_once(self, recorder),
-            Peer::Loopback => loopback::run(self, recorder),
+            Peer::Server(host) => client::run(self, host, observer),
+            Peer::AwaitClient | Peer::Loopback => loopback::run(self, observer),
         }
     }
 }
@@ -84,7 +86,10 @@ impl Benchmark {
 pub fn run(benchmark: &Benchmark) -> Result<Exit> {
     let mut recorder = Recorder::new(benchmark)?;
     if !benchmark.dry_run {
-        let outcome = benchmark.measure(&mut recorder);
+        let outcome = match benchmark.role() {
+            Role::Client => benchmark.run_as_client(&mut recorder),
+            Role::Server => server::run_once(benchmark, &mut recorder),
+        };
         return recorder.finish(outcome);
     }
     let Benchmark { request, placement, outputs, .. } = benchmark;

@@ -116,7 +116,7 @@ pub fn connect(benchmark: &Benchmark, servers: &[SocketAddr], patience: Duration
                 first.ip(),
                 first.port(),
                 patience.as_secs_f64(),
-                benchmark.request.plan.tool
+                if benchmark.needs_serve { "serve".to_owned() } else { benchmark.request.plan.tool.to_string() }
             );
         }
         std::thread::sleep(pause);
@@ -140,6 +140,9 @@ pub fn greet(
     };
     greeting.check_protocol(Role::Client)?;
     let dialect = match greeting {
+        Greeting::Perftest { .. } if benchmark.needs_serve => {
+            fail!("the server is a stock perftest. Start `rdmaperf serve` there.")
+        }
         Greeting::Perftest { version } => benchmark.perftest_dialect(link, Some(version)),
         Greeting::Rdmaperf { .. } => {
             Box::new(Native::new(link, Role::Client, contact.token.clone(), contact.limits.frame_bytes))

@@ -2,13 +2,17 @@
 
 pub mod benchmark;
 mod client;
+pub mod compare;
 pub mod console;
 pub mod inspect;
 pub mod links;
 mod loopback;
+mod progress;
 mod recorder;
 pub mod serve;
 mod server;
+pub mod sink;
+mod trial;
 
 use std::net::IpAddr;
 use std::time::Duration;

@@ -2,14 +2,15 @@
 
 use std::collections::VecDeque;
 
-use super::benchmark::{Benchmark, JsonTarget, Peer};
-use super::{Exit, console};
+use super::benchmark::{Benchmark, Peer};
+use super::sink::{Ending, Sink};
+use super::{Exit, console, trial};
 use crate::analysis::remarks;
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{self, clock::Clock, signals};
+use crate::host::{clock::Clock, signals};
 use crate::measurement::{DataCheck, Row, Setup};
 use crate::report::file::ResultFile;
-use crate::report::json::{Document, Status};
+use crate::report::json::Run;
 use crate::report::{Style, header, perftest_json, table};
 use crate::runner::Observer;
 
@@ -19,7 +20,7 @@ const MOST_KEPT: usize = 10_000;
 pub struct Recorder<'a> {
     benchmark: &'a Benchmark,
     style: Style,
-    json: Option<ResultFile>,
+    sink: Sink,
     perftest_json: Option<ResultFile>,
     setup: Option<Setup>,
     rows: VecDeque<Row>,
@@ -42,16 +43,13 @@ fn keep<T>(latest: &mut VecDeque<T>, item: T) {
 impl<'a> Recorder<'a> {
     pub fn new(benchmark: &'a Benchmark) -> Result<Self> {
         let outputs = &benchmark.outputs;
-        let json = match &outputs.json {
-            Some(JsonTarget::File(path)) => Some(ResultFile::claim("--json", path)?),
-            _ => None,
-        };
+        let sink = Sink::claim(&outputs.targets)?;
         let perftest_json =
             outputs.perftest_json.as_deref().map(|path| ResultFile::claim("--out_json", path)).transpose()?;
         let mut recorder = Self {
             benchmark,
             style: outputs.style,
-            json,
+            sink,
             perftest_json,
             setup: None,
             rows: VecDeque::new(),
@@ -76,10 +74,7 @@ impl<'a> Recorder<'a> {
     }
 
     pub fn show(&mut self, text: &str) {
-        if matches!(self.benchmark.outputs.json, Some(JsonTarget::StandardOutput)) {
-            return console::print_aside(text);
-        }
-        match console::print(text) {
+        match self.sink.show(text) {
             Ok(has_reader) => self.reader_left = !has_reader,
             Err(error) => self.output_error = Some(error),
         }
@@ -122,33 +117,18 @@ impl<'a> Recorder<'a> {
         let is_normal_end =
             |error: &Error| is_endless && (error.kind() == ErrorKind::PeerInterrupted || self.reader_left);
         let error = outcome.err().filter(|error| !is_normal_end(error)).or(self.output_error.take());
-        let shortfall = self.shortfall().map(Error::failed);
-        let (exit, status, error) = match (error, shortfall) {
-            (_, Some(shortfall)) if self.corruption.is_some() => (Exit::BelowMark, Status::BelowMark, Some(shortfall)),
-            (Some(_), _) if signals::interrupted() => (Exit::Interrupted, Status::Interrupted, None),
-            (Some(error), _) => (Exit::from(&error), Status::Failed, Some(error)),
-            (None, Some(shortfall)) => (Exit::BelowMark, Status::BelowMark, Some(shortfall)),
-            (None, None) => (Exit::Done, Status::Ok, None),
-        };
-        error.iter().chain((exit == Exit::Interrupted).then_some(&Error::interrupted())).for_each(console::complain);
-        let document = Document {
-            status,
-            error: error.map(|error| error.to_string()),
+        // Wrong data matters more than whatever ended the run.
+        let ending = Ending::new(error.filter(|_| self.corruption.is_none()), self.shortfall());
+        let run = Run {
             plan: &self.benchmark.request.plan,
             role: self.benchmark.role(),
             loopback: matches!(self.benchmark.peer, Peer::Loopback),
             setup: self.setup.as_ref(),
-            host: host::name(),
-            command_line: host::command_line(),
+            unconnected: trial::this_end(),
             rows: self.rows.make_contiguous(),
             notes: self.notes.make_contiguous(),
         };
-        match (&self.json, &self.benchmark.outputs.json) {
-            (Some(file), _) => file.write(&document.render())?,
-            (None, Some(_)) => _ = console::print(&document.render())?,
-            (None, None) => {}
-        }
-        Ok(exit)
+        self.sink.finish("test", ending, run.to_json())
     }
 }
 

@@ -7,17 +7,14 @@ use crate::analysis::job_environment::job_environment;
 use crate::analysis::topology::{distance, nearest_gpu, pcie_ceiling_gbps, rail_gpus};
 use crate::measurement::Finding;
 use crate::measurement::node::{Acs, Gpu, Iommu, Memlock, Nic, Node, PciFunction, PciPath};
-use crate::report::json::SCHEMA;
 
-pub fn document(node: &Node, findings: &[Finding]) -> String {
-    let mut document = json!({ "schema": SCHEMA, "kind": "inspect", "status": "ok", "version": crate::VERSION });
-    for (key, value) in super::node_json(node).as_object().into_iter().flatten() {
-        document[key] = value.clone();
-    }
+pub fn document(node: &Node, findings: &[Finding]) -> Value {
+    let mut document = super::node_json(node);
+    document["version"] = json!(crate::VERSION);
     let variables = job_environment(node).variables;
     document["environment"] = variables.into_iter().collect();
     document["findings"] = json!(findings);
-    format!("{document:#}\n")
+    document
 }
 
 pub fn node_json(node: &Node) -> Value {

@@ -1,0 +1,151 @@
+//! Sets GPU paths against host memory, and says which end and direction is at fault.
+
+use crate::measurement::saved::{Comparison, DataPath, Figures, PathFigures};
+use crate::plan::Role;
+use crate::units::KIB;
+
+/// A GPU beside its NIC reaches nearly all that host memory does.
+const HEALTHY_RATIO: f64 = 0.9;
+/// Smaller messages are limited by the rate of requests, and say little about the PCIe path.
+const SMALLEST_TELLING_SIZE: u64 = 64 * KIB;
+
+/// Each path that has one GPU in it, with what that GPU's NIC does.
+const SINGLE_GPU_PATHS: [(DataPath, Role, &str); 4] = [
+    (DataPath::GpuToHost, Role::Client, "sending, where its NIC reads the GPU"),
+    (DataPath::GpuFromHost, Role::Client, "receiving, where its NIC writes to the GPU"),
+    (DataPath::HostFromGpu, Role::Server, "sending, where its NIC reads the GPU"),
+    (DataPath::HostToGpu, Role::Server, "receiving, where its NIC writes to the GPU"),
+];
+
+pub struct Verdict {
+    pub healthy: Option<bool>,
+    pub sentences: Vec<String>,
+    pub ends_at_fault: Vec<Role>,
+}
+
+pub fn with_ratios(measured: &[(DataPath, Figures)]) -> Vec<PathFigures> {
+    let ratio = |own: &Figures, base: &Figures| {
+        let median = |figures: &Figures| figures.latency_us.map(|times| times.median);
+        let (own, base) = own.average_gbps.zip(base.average_gbps).or(median(own).zip(median(base)))?;
+        (base > 0.0).then(|| own / base)
+    };
+    let rate = |(path, figures): &(DataPath, Figures)| {
+        let mut baselines =
+            measured.iter().filter(|(other, base)| *other == path.baseline() && base.size_bytes == figures.size_bytes);
+        PathFigures {
+            path: *path,
+            figures: figures.clone(),
+            ratio_to_host: baselines.find_map(|(_, base)| ratio(figures, base)),
+        }
+    };
+    measured.iter().map(rate).collect()
+}
+
+pub fn judge(comparison: &Comparison) -> Verdict {
+    let Comparison { results, failures, local, remote, .. } = comparison;
+    let bandwidths = || results.iter().filter(|result| result.figures.average_gbps.is_some());
+    let size = bandwidths().map(|result| result.figures.size_bytes).max().unwrap_or(0);
+    let ratio =
+        |path| bandwidths().find(|result| result.path == path && result.figures.size_bytes == size)?.ratio_to_host;
+    let has_failed = |path| failures.iter().any(|failure| failure.path == path);
+    let is_software = [Some(local), remote.as_ref()].into_iter().flatten().any(|end| end.software_device == Some(true));
+    let judges_speed = !is_software && size >= SMALLEST_TELLING_SIZE;
+    let shortfall = |path| ratio(path).filter(|&ratio| judges_speed && ratio < HEALTHY_RATIO);
+
+    let (mut sentences, mut ends_at_fault) = (Vec::new(), Vec::new());
+    for (path, end, direction) in SINGLE_GPU_PATHS.into_iter().filter(|(path, ..)| !has_failed(path.baseline())) {
+        let fault = match shortfall(path) {
+            _ if has_failed(path) => format!("does not work for {direction}: see {path} above"),
+            Some(ratio) => format!("is slow at {direction}: {path} reaches {:.0}% of host memory", 100.0 * ratio),
+            None => continue,
+        };
+        sentences.push(format!("GPUDirect on the {} {fault}.", end.name()));
+        ends_at_fault.push(end);
+    }
+    ends_at_fault.dedup();
+    let both = DataPath::GpuToGpu;
+    if sentences.is_empty() && !has_failed(both.baseline()) && (has_failed(both) || shortfall(both).is_some()) {
+        sentences.push(format!(
+            "Each GPU is fine against host memory, but {both} is not. That points at neither end; run again with a \
+             longer -D, and with nothing else on the link."
+        ));
+        ends_at_fault = vec![Role::Client, Role::Server];
+    }
+    let is_complete = SINGLE_GPU_PATHS.iter().map(|(path, ..)| *path).chain([both]).all(|path| ratio(path).is_some());
+    let (healthy, summary) = match ratio(both) {
+        _ if !sentences.is_empty() => (Some(false), None),
+        Some(_) if is_complete && is_software => (
+            None,
+            Some("GPUDirect works on both ends, in both directions. Soft-RoCE speeds are not judged.".to_owned()),
+        ),
+        Some(_) if is_complete && !judges_speed => (
+            None,
+            Some(
+                "GPUDirect works on both ends, in both directions. Its speed is judged only with -s 64K or more."
+                    .to_owned(),
+            ),
+        ),
+        Some(ratio) if is_complete => (
+            Some(true),
+            Some(format!(
+                "GPUDirect is healthy on both ends, in both directions: {both} reaches {:.0}% of host memory at {size} bytes.",
+                100.0 * ratio
+            )),
+        ),
+        _ => (None, Some("Too few paths were measured to judge GPUDirect.".to_owned())),
+    };
+    sentences.extend(summary);
+    if let Some((direct, staged)) = ratio(both).zip(ratio(DataPath::Staged)).filter(|_| judges_speed) {
+        sentences.push(format!("It carries {:.2} times what staging through host memory does.", direct / staged));
+    }
+    Verdict { healthy, sentences, ends_at_fault }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::measurement::saved::DataPath::*;
+    use crate::measurement::saved::PathFailure;
+
+    /// Every path at 390 Gb/s but the `odd` ones, where zero is a failure.
+    fn comparison(size_bytes: u64, odd: &[(DataPath, f64)]) -> Comparison {
+        let rate = |path| odd.iter().find(|(other, _)| *other == path).map_or(390.0, |&(_, gbps)| gbps);
+        let (worked, failed): (Vec<_>, Vec<_>) = DataPath::ALL.into_iter().partition(|&path| rate(path) > 0.0);
+        let figures = |path| (path, Figures { size_bytes, average_gbps: Some(rate(path)), ..Figures::default() });
+        Comparison {
+            results: with_ratios(&worked.into_iter().map(figures).collect::<Vec<_>>()),
+            failures: failed.into_iter().map(|path| PathFailure { path, error: String::new() }).collect(),
+            ..Comparison::default()
+        }
+    }
+
+    #[test]
+    fn the_end_and_direction_at_fault_are_named() {
+        type Case<'a> = (&'a [(DataPath, f64)], Option<bool>, &'a [Role], &'a str);
+        let cases: &[Case] = &[
+            (&[(Staged, 195.0), (GpuToGpu, 390.0)], Some(true), &[], "2.00 times"),
+            (&[(GpuToHost, 360.0)], Some(true), &[], "is healthy"),
+            (&[(HostFromHost, 200.0), (GpuFromHost, 200.0), (HostFromGpu, 200.0)], Some(true), &[], "is healthy"),
+            (&[(GpuToHost, 195.0), (GpuToGpu, 195.0)], Some(false), &[Role::Client], "client is slow at sending"),
+            (&[(GpuFromHost, 100.0)], Some(false), &[Role::Client], "client is slow at receiving"),
+            (&[(HostFromGpu, 100.0)], Some(false), &[Role::Server], "server is slow at sending"),
+            (&[(HostToGpu, 195.0)], Some(false), &[Role::Server], "host-to-GPU reaches 50%"),
+            (&[(HostToGpu, 0.0), (HostFromGpu, 0.0), (GpuToGpu, 0.0)], Some(false), &[Role::Server], "does not work"),
+            (&[(GpuToGpu, 100.0)], Some(false), &[Role::Client, Role::Server], "neither end"),
+            (&[(HostFromHost, 0.0), (GpuFromHost, 0.0), (HostFromGpu, 0.0)], None, &[], "Too few paths"),
+        ];
+        for &(odd, healthy, ends, words) in cases {
+            let verdict = judge(&comparison(1 << 20, odd));
+            assert_eq!((verdict.healthy, verdict.ends_at_fault.as_slice()), (healthy, ends), "{odd:?}");
+            assert!(verdict.sentences.concat().contains(words), "{:?}", verdict.sentences);
+        }
+    }
+
+    #[test]
+    fn small_messages_and_software_devices_are_not_judged_on_speed() {
+        assert_eq!(judge(&comparison(64, &[(GpuToHost, 10.0)])).healthy, None);
+        let mut software = comparison(1 << 20, &[(GpuToHost, 10.0)]);
+        software.local.software_device = Some(true);
+        assert_eq!(judge(&software).healthy, None);
+    }
+}

@@ -1,0 +1,57 @@
+//! What the commands that run many tests share: they take those of the tools' options that suit every test.
+
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Command};
+
+use super::flags::Flags;
+use super::resolve;
+use super::spelling::display_name;
+use crate::error::{Result, refuse};
+use crate::plan::{Metric, Tool, Verb};
+use crate::workflows::benchmark::Benchmark;
+
+const SHARED: &str = "host help json loopback size all iters duration margin qp tx_depth cq_mod mtu gid_index ipv6 tclass \
+    tos flow_label sl hop_limit qp_timeout retry_count pkey_index port ipv6_addr bind_source_ip token_file rdma_cm \
+    comm_rdma_cm connect_timeout mr_per_qp disable_pcie_relaxed numa_node pin_cores disable_numa report_gbits _cpu_freq";
+
+/// The tools' help gives the tools' defaults.
+const OWN_HELP: [(&str, &str); 2] = [
+    ("size", "Message sizes, such as 1M or 64,4K,1M [default: a few from 64 bytes up]"),
+    ("iters", "Messages on each queue pair, in place of a time"),
+];
+
+fn applies(id: &str, own: &[&str]) -> bool {
+    own.contains(&id) || SHARED.split_whitespace().any(|shared| shared == id)
+}
+
+/// `own` lists the further options that this command takes.
+pub fn tailor(command: Command, own: &[&str]) -> Command {
+    command.mut_args(|option| {
+        let id = option.get_id().to_string();
+        match OWN_HELP.iter().find(|(name, _)| *name == id) {
+            Some((_, help)) => option.help(help),
+            None => option.hide(!applies(&id, own)),
+        }
+    })
+}
+
+pub fn review(command: &Command, matches: &ArgMatches, name: &str, own: &[&str]) -> Result<()> {
+    let is_typed = |id: &str| matches.value_source(id) == Some(ValueSource::CommandLine);
+    match command
+        .get_arguments()
+        .find(|option| is_typed(option.get_id().as_str()) && !applies(option.get_id().as_str(), own))
+    {
+        Some(option) => {
+            refuse!("{} does not apply to {name}. Leave it out, or run a single test.", display_name(option))
+        }
+        None => Ok(()),
+    }
+}
+
+/// The `write_bw` that the flags describe, for the command to vary.
+pub fn template(flags: Flags) -> Result<Benchmark> {
+    let mut template =
+        resolve::benchmark(Tool { verb: Verb::Write, metric: Metric::Bandwidth }, false, flags, Vec::new())?;
+    template.needs_serve = true;
+    Ok(template)
+}

@@ -1,0 +1,61 @@
+//! The result of `rdmaperf accept` under a launcher.
+
+use serde::{Deserialize, Serialize};
+
+use super::{End, Verdict};
+use crate::measurement::Finding;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Cluster {
+    /// Rank 0.
+    pub local: End,
+    pub pattern: String,
+    pub profile: Option<String>,
+    /// In the order of their ranks.
+    pub nodes: Vec<ClusterNode>,
+    pub rails: Vec<ClusterRail>,
+    /// What the slow pairs have in common, in words.
+    pub conclusion: Vec<String>,
+    pub findings: Vec<Finding>,
+    pub notes: Vec<String>,
+    pub pairs: Vec<PairResult>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClusterNode {
+    pub rank: u32,
+    /// Empty if the rank never called.
+    pub host: String,
+    pub verdict: Verdict,
+    /// What is wrong with the node as a whole, such as a rank that died.
+    pub reason: Option<String>,
+}
+
+/// One rail of one node.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClusterRail {
+    pub rank: u32,
+    /// Its place among the node's rails, and in each pair's lists.
+    pub index: usize,
+    pub device: String,
+    pub verdict: Verdict,
+    /// The median over its pairs.
+    pub average_gbps: Option<f64>,
+    pub pairs: u32,
+    pub slow_pairs: u32,
+    pub reason: Option<String>,
+}
+
+/// Writes from one node to another, on all their rails at once.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PairResult {
+    pub round: u32,
+    pub from: u32,
+    pub to: u32,
+    /// For each rail; null where it did not run, or ran into trouble.
+    pub average_gbps: Vec<Option<f64>>,
+    /// The rails that missed their mark or ran into trouble.
+    pub slow_rails: Vec<usize>,
+    /// The first trouble.
+    pub error: Option<String>,
+}

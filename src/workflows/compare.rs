@@ -1,0 +1,147 @@
+//! `rdmaperf compare`: the same writes from host memory, with GPUDirect, and staged.
+
+use std::time::Duration;
+
+use super::benchmark::{Benchmark, Peer};
+use super::progress::Progress;
+use super::sink::{Ending, Sink};
+use super::trial::{self, Trial};
+use super::{Exit, client, console};
+use crate::analysis::comparison::{judge, with_ratios};
+use crate::analysis::{node_findings, remarks};
+use crate::error::{Error, Result};
+use crate::host::signals;
+use crate::measurement::saved::{Comparison, DataPath, End, Figures, PathFailure};
+use crate::measurement::{Endpoint, Finding};
+use crate::plan::{CudaKind, CudaMemory, Length, PeerMemory, Plan, Role, ShapeOption, Sizes, Verb};
+use crate::report;
+use crate::units::{KIB, MIB};
+
+const USUAL_LENGTH: Length = Length::Timed { duration: Duration::from_millis(500), margin: Duration::from_millis(100) };
+
+pub struct Compare {
+    /// A `write_bw` with the options that were typed.
+    pub template: Benchmark,
+    /// The client's and the server's.
+    pub gpus: [CudaMemory; 2],
+}
+
+#[derive(Default)]
+struct Gathered {
+    comparison: Comparison,
+    measured: Vec<(DataPath, Figures)>,
+    /// The client and the server, with their GPUs once those have been seen.
+    ends: [Option<Endpoint>; 2],
+}
+
+pub fn run(compare: &Compare) -> Result<Exit> {
+    let sink = Sink::claim(&compare.template.outputs.targets)?;
+    let mut state = Gathered::default();
+    state.comparison.loopback = matches!(compare.template.peer, Peer::Loopback);
+    state.comparison.local = trial::this_end();
+    state.comparison.notes = compare.template.notes.clone();
+    let outcome = compare.measure(&mut state);
+
+    let Gathered { mut comparison, measured, ends } = state;
+    comparison.results = with_ratios(&measured);
+    let verdict = judge(&comparison);
+    for (role, end) in [Role::Client, Role::Server].into_iter().zip(&ends) {
+        if verdict.ends_at_fault.is_empty() || verdict.ends_at_fault.contains(&role) {
+            comparison
+                .findings
+                .extend(end.iter().flat_map(node_findings::about_end).map(|finding: Finding| finding.on(role.name())));
+        }
+    }
+    (comparison.healthy, comparison.conclusion) = (verdict.healthy, verdict.sentences);
+    comparison.notes.iter().for_each(|note| console::note(note));
+    if !measured.is_empty() {
+        sink.show(&report::comparison::render(&comparison))?;
+    }
+    let incomplete =
+        comparison.failures.first().map(|first| Error::failed(format!("the {} path did not work.", first.path)));
+    let shortfall = (comparison.healthy == Some(false)).then(|| "GPUDirect is slower than it should be.".to_owned());
+    sink.finish("compare", Ending::new(outcome.err().or(incomplete), shortfall), comparison)
+}
+
+impl Compare {
+    fn on(&self, path: DataPath, plan: Plan) -> Benchmark {
+        let kinds = match path {
+            DataPath::HostToHost | DataPath::HostFromHost => [None, None],
+            DataPath::GpuToHost | DataPath::GpuFromHost => [Some(CudaKind::Device), None],
+            DataPath::HostToGpu | DataPath::HostFromGpu => [None, Some(CudaKind::Device)],
+            DataPath::GpuToGpu => [Some(CudaKind::Device); 2],
+            DataPath::Staged => [Some(CudaKind::Staged); 2],
+        };
+        let [near, far] = [0, 1].map(|end| {
+            kinds[end].map_or(PeerMemory::Host, |kind| PeerMemory::Cuda(CudaMemory { kind, ..self.gpus[end].clone() }))
+        });
+        let mut benchmark = self.template.clone();
+        (benchmark.request.plan, benchmark.request.placement.memory) = (plan, Some(far));
+        benchmark.placement.memory = near.into();
+        benchmark
+    }
+
+    /// Soft-RoCE gets fewer and smaller messages, or it would take minutes.
+    fn plans(&self, path: DataPath, is_software: bool) -> Vec<Plan> {
+        let (typed, given) = (&self.template.request.plan, &self.template.given);
+        let mut bandwidth = Plan { reversed: path.is_reversed(), ..typed.clone() };
+        if !given.contains(&ShapeOption::Size) {
+            let sizes = [64, 4 * KIB, 64 * KIB, MIB, 4 * MIB];
+            bandwidth.sizes = Sizes::List(sizes[..if is_software { 3 } else { 5 }].to_vec());
+        }
+        if !given.contains(&ShapeOption::Iterations) && !given.contains(&ShapeOption::Duration) {
+            bandwidth.length = if is_software { Length::Iterations(50) } else { USUAL_LENGTH };
+        }
+        // The way back is needed only to tell which direction is slow.
+        if path.is_reversed() {
+            bandwidth.sizes = Sizes::One(bandwidth.message_sizes(u32::MAX).into_iter().max().unwrap_or(MIB));
+            return vec![bandwidth];
+        }
+        let iterations = bandwidth.iterations().unwrap_or(if is_software { 50 } else { 1000 });
+        // GPU memory needs immediate data, so host memory is given it too.
+        let latency =
+            Plan { immediate: true, ..trial::latency_plan(typed, Verb::Write, bandwidth.sizes.clone(), iterations) };
+        vec![bandwidth, latency]
+    }
+
+    fn measure(&self, state: &mut Gathered) -> Result<()> {
+        let with_gpu = self.on(DataPath::GpuToHost, self.template.request.plan.clone());
+        let is_software = client::check_placement(&with_gpu)?.is_some_and(|ports| ports.is_software());
+        let progress = Progress::new(DataPath::ALL.len());
+        for path in DataPath::ALL {
+            progress.begin(&path.to_string());
+            for plan in self.plans(path, is_software) {
+                let trial = Trial::run(&self.on(path, plan), &|| {});
+                state.take(path, &trial);
+                let Err(error) = trial.outcome() else { continue };
+                signals::check()?;
+                // With no baseline there is nothing to compare with.
+                if state.measured.is_empty() {
+                    return Err(error);
+                }
+                state.comparison.failures.push(PathFailure { path, error: error.to_string() });
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Gathered {
+    fn take(&mut self, path: DataPath, trial: &Trial) {
+        self.measured.extend(trial.rows.iter().map(|row| (path, row.into())));
+        let Some(setup) = trial.setup.as_ref().filter(|_| path != DataPath::Staged) else { return };
+        let comparison = &mut self.comparison;
+        if self.ends[0].is_none() {
+            comparison.notes.extend(remarks::about_setup(setup, comparison.loopback));
+        }
+        if self.ends[0].is_none() || setup.local.gpu.is_some() {
+            comparison.local = End::new(&setup.local, Some(&setup.local_readiness));
+            self.ends[0] = Some(setup.local.clone());
+        }
+        if self.ends[1].is_none() || setup.remote.gpu.is_some() {
+            comparison.remote = Some(End::new(&setup.remote, setup.remote_readiness.as_ref()));
+            self.ends[1] = Some(setup.remote.clone());
+        }
+    }
+}
