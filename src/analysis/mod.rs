@@ -2,6 +2,7 @@
 
 pub mod ceiling;
 pub mod comparison;
+pub mod explain;
 pub mod gid;
 pub mod job_environment;
 pub mod node_findings;

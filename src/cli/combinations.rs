@@ -96,6 +96,7 @@ pub fn overruled(flags: &Flags, plan: &Plan, is_server: bool) -> impl Iterator<I
             !is_server && has_receive_options && !plan.uses_receives() && !plan.tool.fetches(),
             "A plain write takes no receive, so -r and --recv_post_list have no effect.",
         ),
+        (report.explain && report.output.is_some(), "--output prints one number, so --explain has no effect."),
         (queues.vector.is_some() && !queues.events, "--vector takes effect only in a test with -e."),
         (
             report.report_both && !test.bidirectional && !plan.tool.is_latency(),

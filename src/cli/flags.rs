@@ -323,6 +323,9 @@ pub struct ReportFlags {
     /// Write the full result to FILE; with -, to standard output, and the table to standard error
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
+    /// Follow the table with the ceiling, counters and findings; only the ib_* names need this
+    #[arg(long)]
+    pub explain: bool,
     /// Show Gb/s; under the ib_* names the default is MiB/s
     #[arg(long)]
     pub report_gbits: bool,

@@ -17,6 +17,7 @@ const OUR_OWN: &[&str] = &[
     "peer_gpu",
     "json",
     "dry_run",
+    "explain",
     "connect_timeout",
     "token_file",
     "max_qps",

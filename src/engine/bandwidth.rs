@@ -8,6 +8,7 @@ use super::pacer::Pacer;
 use super::peak::Checkpoint;
 use super::queues::{EVENT_WAIT, Idler, Queues};
 use super::sender::{Sender, Supply};
+use super::shares::Shares;
 use super::stage::Stage;
 use super::{Fault, Phase, Pulse, Receiver};
 use crate::host::clock::Clock;
@@ -24,6 +25,7 @@ const UNCLOCKED_POLLS: u32 = 7;
 struct Outbound<'a> {
     sender: Sender<'a>,
     meter: Meter,
+    shares: Shares,
     pacer: Option<Pacer>,
     supply: Option<Supply<'a>>,
     /// The pacer is holding back a message that would fit.
@@ -121,11 +123,14 @@ impl<'a> Bandwidth<'a> {
     fn report(self) -> EndReport {
         let ticks_per_second = self.clock.ticks_per_second();
         let mut report = EndReport::default();
-        if let Some(Outbound { sender, meter, .. }) = self.outbound {
+        if let Some(Outbound { sender, meter, shares, .. }) = self.outbound {
+            report.sent_course.timeline = meter.timeline(ticks_per_second);
             report.sent = meter.finish(sender.completed_on_second_port(), ticks_per_second);
+            report.sent_course.fairness = report.sent.and_then(|sent| shares.fairness(sent.messages));
             report.sent_total = Some(sender.completed);
         }
         if let Some((receiver, meter)) = self.inbound {
+            report.received_course.timeline = meter.timeline(ticks_per_second);
             report.received = meter.finish(receiver.received_on_second_port, ticks_per_second);
             report.received_total = Some(receiver.received);
         }
@@ -171,6 +176,7 @@ impl<'a> Outbound<'a> {
             meter: Meter::new(round.length, turn, ticks_per_second),
             pacer,
             held: false,
+            shares: Shares::new(queues.lanes.len()),
             unclocked_polls: 0,
             last_reading: 0,
             quick_ticks: (QUICK.as_secs_f64() * ticks_per_second) as u64,
@@ -201,8 +207,16 @@ impl<'a> Outbound<'a> {
         pulse.set_completed(sender.completed);
         match self.meter.record(point, || sender.completed_on_second_port()) {
             None => {}
-            Some(Milestone::Entered(phase)) => pulse.enter(phase),
+            Some(Milestone::Entered(phase)) => {
+                if phase == Phase::Window {
+                    self.shares.open(sender)
+                } else {
+                    self.shares.close(sender)
+                }
+                pulse.enter(phase);
+            }
             Some(Milestone::TimeIsUp) => {
+                self.shares.close(sender);
                 pulse.enter(Phase::LastMargin);
                 sender.wind_down();
                 self.pacer = None;

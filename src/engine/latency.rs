@@ -90,8 +90,9 @@ impl<'a> Latency<'a> {
         window.record_pending(&mut self.samples);
         self.line.reap_until(0, pulse)?;
         let scale = Scale { ticks_per_second: clock.ticks_per_second(), halve: self.halve };
+        let latency_distribution = self.samples.distribution(scale);
         let (latency, listing) = self.samples.finish(window.last_tick.saturating_sub(window.first_tick), scale);
-        Ok((EndReport { latency, unanswered, ..Default::default() }, listing))
+        Ok((EndReport { latency, latency_distribution, unanswered, ..Default::default() }, listing))
     }
 
     /// Returns how many messages went unanswered.

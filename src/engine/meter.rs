@@ -6,9 +6,9 @@
 
 use std::time::Duration;
 
-use super::Phase;
 use super::peak::{Checkpoint, Checkpoints};
-use crate::measurement::Traffic;
+use super::{Phase, intervals};
+use crate::measurement::{Timeline, Traffic};
 use crate::plan::Length;
 
 const FIRST_CHECKPOINT_SPACING: Duration = Duration::from_micros(10);
@@ -159,11 +159,23 @@ impl Meter {
         None
     }
 
-    /// `None` if nothing completed. If the window holds nothing, as when a run is interrupted in its
-    /// first margin, the figures cover the traffic from its start.
-    pub fn finish(mut self, on_second_port: u64, ticks_per_second: f64) -> Option<Traffic> {
+    /// If the window holds nothing, as when a run is interrupted in its first margin, the figures cover the
+    /// traffic from its start.
+    fn edges(&self, on_second_port: u64) -> [Edge; 2] {
         let end = self.closed.unwrap_or(Edge { point: self.last, on_second_port });
-        let start = self.opened.filter(|opened| opened.point.completed < end.point.completed).unwrap_or(self.start);
+        [self.opened.filter(|opened| opened.point.completed < end.point.completed).unwrap_or(self.start), end]
+    }
+
+    /// `None` for a first margin, which has no checkpoints.
+    pub fn timeline(&self, ticks_per_second: f64) -> Option<Timeline> {
+        let edges = self.edges(0).map(|edge| edge.point);
+        self.opened.filter(|opened| opened.point.completed < edges[1].completed)?;
+        intervals::timeline(edges, self.checkpoints.points(), self.turn, ticks_per_second)
+    }
+
+    /// `None` if nothing completed.
+    pub fn finish(mut self, on_second_port: u64, ticks_per_second: f64) -> Option<Traffic> {
+        let [start, end] = self.edges(on_second_port);
         let messages = end.point.completed - start.point.completed;
         let ticks = end.point.tick.saturating_sub(start.point.tick).max(1) as f64;
         self.checkpoints.add(end.point);

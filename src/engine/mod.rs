@@ -3,6 +3,7 @@
 
 pub mod bandwidth;
 mod credits;
+mod intervals;
 pub mod latency;
 mod line;
 mod meter;
@@ -13,6 +14,7 @@ mod queues;
 mod receiver;
 mod samples;
 mod sender;
+mod shares;
 mod stage;
 
 use std::io;

@@ -40,6 +40,10 @@ impl Checkpoints {
         point.tick.saturating_add(self.spacing)
     }
 
+    pub fn points(&self) -> &[Checkpoint] {
+        &self.points
+    }
+
     /// Messages per tick, and never less than `average`.
     ///
     /// Dinkelbach's method: each linear pass finds the stretch that gains most on the best rate so

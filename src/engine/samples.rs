@@ -3,10 +3,15 @@
 use hdrhistogram::Histogram;
 
 use crate::measurement::Latency;
+use crate::measurement::saved::Percentile;
 
 /// About an hour of cycles. A longer sample still counts exactly everywhere but in the percentiles.
 const LONGEST_TICKS: u64 = 1 << 44;
 const SIGNIFICANT_DIGITS: u8 = 3;
+const PERCENTILES: [f64; 21] = [
+    0.0, 1.0, 5.0, 10.0, 20.0, 30.0, 40.0, 50.0, 60.0, 70.0, 80.0, 90.0, 95.0, 98.0, 99.0, 99.5, 99.9, 99.95, 99.99,
+    99.999, 100.0,
+];
 
 pub struct Samples {
     histogram: Histogram<u64>,
@@ -24,6 +29,12 @@ pub struct Scale {
     pub ticks_per_second: f64,
     /// A ping-pong reports half of each round trip.
     pub halve: bool,
+}
+
+impl Scale {
+    fn microseconds(self, ticks: f64) -> f64 {
+        ticks / (self.ticks_per_second / 1e6) / if self.halve { 2.0 } else { 1.0 }
+    }
 }
 
 impl Samples {
@@ -76,18 +87,32 @@ impl Samples {
         }
     }
 
+    fn quantile(&self, quantile: f64) -> u64 {
+        self.histogram.median_equivalent(self.histogram.value_at_quantile(quantile)).clamp(self.min, self.max)
+    }
+
+    /// Empty if there is no sample. Its two ends are exact.
+    pub fn distribution(&self, scale: Scale) -> Vec<Percentile> {
+        let point = |percentile: f64| {
+            let ticks = match percentile {
+                0.0 => self.min,
+                100.0 => self.max,
+                // Rounded, because 99.9 / 100 is above 0.999 and would be the next sample.
+                _ => self.quantile((percentile * 1e3).round() / 1e5),
+            };
+            Percentile { percentile, latency_us: scale.microseconds(ticks as f64) }
+        };
+        PERCENTILES.into_iter().filter(|_| !self.is_empty()).map(point).collect()
+    }
+
     /// The statistics, unless there is no sample, and the listing in microseconds.
     pub fn finish(self, window_ticks: u64, scale: Scale) -> (Option<Latency>, Vec<f64>) {
         let count = self.histogram.len();
         if count == 0 {
             return (None, Vec::new());
         }
-        let ticks_per_microsecond = scale.ticks_per_second / 1e6;
-        let microseconds = |ticks: f64| ticks / ticks_per_microsecond / if scale.halve { 2.0 } else { 1.0 };
-        let quantile = |quantile: f64| {
-            let ticks = self.histogram.median_equivalent(self.histogram.value_at_quantile(quantile));
-            microseconds(ticks.clamp(self.min, self.max) as f64)
-        };
+        let microseconds = |ticks: f64| scale.microseconds(ticks);
+        let quantile = |quantile: f64| microseconds(self.quantile(quantile) as f64);
         // Squares about the whole part of the mean, in integers, so that nothing cancels in floating point.
         let (whole_mean, remainder) = (u128::from(self.sum / count), self.sum % count);
         let squares = self.sum_of_squares - whole_mean * (u128::from(self.sum) + u128::from(remainder));

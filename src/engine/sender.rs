@@ -179,6 +179,10 @@ impl<'a> Sender<'a> {
         self.total = self.posted + self.lanes.iter_mut().map(|lane| lane.credits.wind_down()).sum::<u64>();
     }
 
+    pub fn completed_by_lane(&self) -> impl Iterator<Item = u64> {
+        self.lanes.iter().map(|lane| lane.completed)
+    }
+
     pub fn completed_on_second_port(&self) -> u64 {
         self.lanes[self.queues.second_port_from..].iter().map(|lane| lane.completed).sum()
     }

@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 use crate::error::{Result, failure, refuse};
 use crate::measurement::Binding;
 use crate::plan::Affinity;
-use crate::units::format_cpu_list;
+use crate::units::{format_cpu_list, parse_cpu_list};
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
@@ -33,6 +33,17 @@ impl SpareCpus {
 pub fn current_cpus() -> Vec<usize> {
     let mask = sched_getaffinity(THIS_THREAD).unwrap_or_default();
     (0..nix::sched::CpuSet::count()).filter(|&cpu| mask.is_set(cpu) == Ok(true)).collect()
+}
+
+/// The NUMA nodes on which the calling thread may run. It comes from sysfs, because hwloc takes long to load.
+pub fn current_nodes() -> Vec<usize> {
+    let (folder, cpus) = ("/sys/devices/system/node", current_cpus());
+    let list = |file: &str| {
+        let text = std::fs::read_to_string(format!("{folder}/{file}")).unwrap_or_default();
+        parse_cpu_list(text.trim()).unwrap_or_default()
+    };
+    let is_used = |node: &usize| list(&format!("node{node}/cpulist")).iter().any(|cpu| cpus.contains(cpu));
+    list("has_cpu").into_iter().filter(is_used).collect()
 }
 
 /// Binds the calling thread. Memory that it touches afterwards follows the binding.

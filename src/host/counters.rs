@@ -1,17 +1,19 @@
-//! The sysfs counters of a device's ports.
+//! The sysfs counters of a device's ports, and the statistics of its network interface.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use super::ethtool::Statistics;
 use super::read_number;
 use crate::error::{Result, refuse};
-use crate::measurement::CounterDelta;
+use crate::measurement::{CounterDelta, HostActivity};
 use crate::text::comma_separated;
 
 /// The kernel rounds `lifespan` to timer ticks, which last up to 10 ms.
 const TIMER_TICK: Duration = Duration::from_millis(11);
+const MOST_STATISTICS: usize = 2048;
 
 /// The counters that one port has. Only names found here are ever opened, whoever asks for them.
 pub struct Catalogue {
@@ -59,58 +61,117 @@ impl Catalogue {
     }
 }
 
-/// Chosen counters, each summed over the ports in use.
+/// The counters that a run watches. Those in sysfs are summed over the ports in use.
 pub struct Counters {
+    /// The ones that a user named come first.
     files: Vec<(String, Vec<Option<PathBuf>>)>,
+    named: usize,
+    statistics: Option<Statistics>,
     lifespan: Duration,
     last_read: Option<Instant>,
 }
 
-pub struct Snapshot(Vec<Vec<Option<u64>>>);
+pub struct Snapshot {
+    taken: Instant,
+    files: Vec<Vec<Option<u64>>>,
+    statistics: Option<Vec<u64>>,
+}
 
 impl Counters {
     pub fn new<'a>(ports: &[Catalogue], names: impl Iterator<Item = &'a String>) -> Self {
-        let mut files: Vec<(String, _)> = Vec::new();
+        let mut counters =
+            Self { files: Vec::new(), named: 0, statistics: None, lifespan: Duration::ZERO, last_read: None };
+        counters.add(ports, names);
+        Self { named: counters.files.len(), ..counters }
+    }
+
+    /// Adds every other counter of the ports, and the statistics of a network interface.
+    pub fn watch_all(&mut self, ports: &[Catalogue], netdev: Option<&str>) {
+        self.add(ports, ports.iter().flat_map(|port| port.files.keys()));
+        self.statistics = netdev.and_then(Statistics::open);
+    }
+
+    fn add<'a>(&mut self, ports: &[Catalogue], names: impl Iterator<Item = &'a String>) {
         for name in names {
-            if files.iter().all(|(known, _)| known != name) {
+            if self.files.iter().all(|(known, _)| known != name) {
                 let mut paths: Vec<_> = ports.iter().map(|port| port.files.get(name).cloned()).collect();
                 // A device-wide counter is listed under every port.
                 paths.dedup();
-                files.push((name.clone(), paths));
+                self.files.push((name.clone(), paths));
             }
         }
-        let is_cached = files.iter().any(|(name, _)| name.starts_with("hw_counters/"));
-        let lifespan = ports.iter().map(|port| port.lifespan).max().filter(|_| is_cached).unwrap_or_default();
-        Self { files, lifespan, last_read: None }
+        if self.files.iter().any(|(name, _)| is_cached(name)) {
+            self.lifespan = ports.iter().map(|port| port.lifespan).max().unwrap_or_default();
+        }
     }
 
-    /// Waits out a value that another reader may have left in the kernel's cache.
+    /// Waits out a value that another reader may have left in the kernel's cache. Only an exact count, which is
+    /// promised for the counters that a user named, is worth that.
     pub fn settle(&self) {
-        std::thread::sleep(self.lifespan);
+        if self.files[..self.named].iter().any(|(name, _)| is_cached(name)) {
+            std::thread::sleep(self.lifespan);
+        }
     }
 
-    pub fn read(&mut self) -> Snapshot {
+    /// Waits until the kernel has dropped what the last reading left in its cache.
+    pub fn outlast_cache(&self) {
         if let Some(last_read) = self.last_read {
             std::thread::sleep(self.lifespan.saturating_sub(last_read.elapsed()));
         }
-        let read = |paths: &Vec<Option<PathBuf>>| paths.iter().map(|path| read_number(path.as_ref()?)).collect();
-        let snapshot = Snapshot(self.files.iter().map(|(_, paths)| read(paths)).collect());
-        self.last_read = Some(Instant::now());
-        snapshot
     }
 
-    pub fn since(&mut self, before: &Snapshot) -> Vec<CounterDelta> {
-        let after = self.read();
-        let readings = self.files.iter().zip(before.0.iter().zip(after.0));
-        readings
-            .map(|((name, _), (before, after))| {
-                let mut ports = before.iter().zip(after);
-                let delta =
-                    ports.try_fold(0u64, |sum, (&before, after)| sum.checked_add(delta(name, before?, after?)?));
-                CounterDelta { name: name.clone(), delta }
-            })
-            .collect()
+    pub fn read(&mut self) -> Snapshot {
+        let taken = Instant::now();
+        let read = |paths: &Vec<Option<PathBuf>>| paths.iter().map(|path| read_number(path.as_ref()?)).collect();
+        let files = self.files.iter().map(|(_, paths)| read(paths)).collect();
+        self.last_read = Some(Instant::now());
+        Snapshot { taken, files, statistics: self.statistics.as_mut().and_then(Statistics::read) }
     }
+
+    /// The named counters, and the others unless they stood still or could never be read.
+    pub fn since(&mut self, before: &Snapshot) -> HostActivity {
+        self.outlast_cache();
+        let after = self.read();
+        let mut activity = HostActivity { seconds: (after.taken - before.taken).as_secs_f64(), ..Default::default() };
+        let mut note = |name: String, delta: Option<u64>, is_named: bool| {
+            activity.counters_read += u32::from(delta.is_some());
+            if is_named || delta != Some(0) {
+                activity.counters.push(CounterDelta { name, delta });
+            }
+        };
+        for (index, ((name, _), (before, after))) in
+            self.files.iter().zip(before.files.iter().zip(after.files)).enumerate()
+        {
+            if index < self.named || before.iter().any(Option::is_some) {
+                let mut ports = before.iter().zip(after);
+                let sum = ports.try_fold(0u64, |sum, (&before, after)| sum.checked_add(delta(name, before?, after?)?));
+                note(name.clone(), sum, index < self.named);
+            }
+        }
+        if let (Some(statistics), Some(before), Some(after)) = (&self.statistics, &before.statistics, after.statistics)
+        {
+            let readings = statistics.names().iter().zip(before.iter().zip(after));
+            for (name, (&before, after)) in readings.filter(|(name, _)| is_of_interest(name)).take(MOST_STATISTICS) {
+                let name = format!("ethtool/{name}");
+                let change = if CounterDelta::is_percentage(&name) { Some(after) } else { delta(&name, before, after) };
+                note(name, change, false);
+            }
+        }
+        activity
+    }
+}
+
+fn is_cached(name: &str) -> bool {
+    name.starts_with("hw_counters/")
+}
+
+/// Most of a driver's statistics, which may be thousands, are about the kernel's own traffic.
+fn is_of_interest(statistic: &str) -> bool {
+    let about_queue = ["rx", "tx", "ch"].iter().any(|prefix| {
+        statistic.strip_prefix(prefix).is_some_and(|rest| rest.starts_with(|next: char| next.is_ascii_digit()))
+    });
+    let topics = ["pause", "pfc", "discard", "drop", "pci", "prio", "crc", "symbol_err", "link_down"];
+    !about_queue && topics.iter().any(|topic| statistic.contains(topic))
 }
 
 /// The value at which one of InfiniBand's port counters stops, if it has no 64-bit form.
@@ -160,6 +221,13 @@ mod tests {
     }
 
     #[test]
+    fn statistics_of_single_queues_and_of_tcp_are_left_out() {
+        let kept = ["rx_prio3_pause", "rx_discards_phy", "outbound_pci_stalled_wr", "tx_pause_storm_error_events"];
+        assert_eq!(kept.map(is_of_interest), [true; 4]);
+        assert_eq!(["tx17_dropped", "rx_csum_complete", "ch0_poll"].map(is_of_interest), [false; 3]);
+    }
+
+    #[test]
     fn names_cannot_leave_the_counter_folders() {
         let device = tempfile::tempdir().unwrap();
         fs::create_dir_all(device.path().join("ports/1/counters")).unwrap();
@@ -168,7 +236,7 @@ mod tests {
         let names = ["counters/port_xmit_data".to_owned(), "counters/../lid".to_owned()];
         let mut counters = Counters::new(&[Catalogue::of(device.path(), 1)], names.iter());
         let before = counters.read();
-        let deltas: Vec<_> = counters.since(&before).into_iter().map(|counter| counter.delta).collect();
+        let deltas: Vec<_> = counters.since(&before).counters.into_iter().map(|counter| counter.delta).collect();
         assert_eq!(deltas, [Some(0), None]);
     }
 }

@@ -4,6 +4,7 @@ pub mod affinity;
 pub mod clock;
 pub mod counters;
 pub mod cpu_time;
+mod ethtool;
 pub mod signals;
 pub mod topology;
 

@@ -1,5 +1,6 @@
 //! Results as plain data: what one end measured, the row that both ends' figures make, and the set-up.
 
+mod course;
 mod finding;
 pub mod node;
 mod row;
@@ -10,11 +11,15 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+pub use course::{Course, Timeline};
 pub use finding::Finding;
 pub use row::{Direction, Row};
+use saved::Percentile;
 pub use setup::{Binding, Endpoint, GpuInUse, Readiness, Registration, Settings, Setup};
 
 const PLAUSIBLE_WINDOWS: Range<f64> = 1e-10..1e10;
+const MOST_PERCENTILES: usize = 64;
+const MOST_COUNTERS: usize = 4096;
 
 /// Messages that went one way.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -68,7 +73,7 @@ impl Latency {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CounterDelta {
     pub name: String,
-    /// `None` when the counter was unreadable, reset or stuck at its maximum.
+    /// `None` when the counter was unreadable, reset or stuck at its maximum. For a percentage, the last reading.
     pub delta: Option<u64>,
 }
 
@@ -77,6 +82,11 @@ impl CounterDelta {
     pub fn bytes(&self) -> Option<u64> {
         let counts_data = matches!(self.name.as_str(), "counters/port_xmit_data" | "counters/port_rcv_data");
         self.delta.filter(|_| counts_data)?.checked_mul(4)
+    }
+
+    /// These are a share of the last second, so two readings have no meaningful difference.
+    pub fn is_percentage(name: &str) -> bool {
+        matches!(name, "ethtool/outbound_pci_stalled_rd" | "ethtool/outbound_pci_stalled_wr")
     }
 }
 
@@ -108,8 +118,21 @@ impl DataCheck {
 /// What the host saw beside the traffic, over the measured window.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct HostActivity {
+    /// Those that `-W` named, and the others that moved.
     pub counters: Vec<CounterDelta>,
+    /// How many could be read, moved or not.
+    pub counters_read: u32,
+    /// From the first reading to the second, which is not quite the window.
+    pub seconds: f64,
     pub cpu_percent: Option<f64>,
+}
+
+impl HostActivity {
+    fn is_plausible(&self) -> bool {
+        self.counters.len() <= MOST_COUNTERS
+            && (0.0..PLAUSIBLE_WINDOWS.end).contains(&self.seconds)
+            && self.cpu_percent.is_none_or(f64::is_finite)
+    }
 }
 
 /// Everything that one end learned in one round.
@@ -121,7 +144,10 @@ pub struct EndReport {
     /// Totals include the margins. Their difference across the ends is the loss.
     pub sent_total: Option<u64>,
     pub received_total: Option<u64>,
+    pub sent_course: Course,
+    pub received_course: Course,
     pub latency: Option<Latency>,
+    pub latency_distribution: Vec<Percentile>,
     /// Pings that got no answer and were sent again.
     pub unanswered: u64,
     pub activity: HostActivity,
@@ -132,8 +158,14 @@ pub struct EndReport {
 impl EndReport {
     /// Whether a peer's figures can be printed without an `inf` or a `NaN`.
     pub fn is_plausible(&self) -> bool {
+        let is_point =
+            |point: &Percentile| (0.0..=100.0).contains(&point.percentile) && (0.0..1e18).contains(&point.latency_us);
         self.sent.iter().chain(&self.received).all(Traffic::is_plausible)
             && self.latency.iter().all(Latency::is_plausible)
-            && self.activity.cpu_percent.is_none_or(f64::is_finite)
+            && self.sent_course.is_plausible()
+            && self.received_course.is_plausible()
+            && self.latency_distribution.len() <= MOST_PERCENTILES
+            && self.latency_distribution.iter().all(is_point)
+            && self.activity.is_plausible()
     }
 }

@@ -1,6 +1,7 @@
 //! Combines both ends' reports of a round into the figures that are shown.
 
-use super::{DataCheck, EndReport, HostActivity, Latency, Traffic};
+use super::saved::{Fairness, Percentile};
+use super::{Course, DataCheck, EndReport, HostActivity, Latency, Timeline, Traffic};
 use crate::plan::{Plan, Reach, Role};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -17,7 +18,10 @@ pub struct Row {
     pub iterations: u64,
     /// Empty in a latency test. The client's direction comes first.
     pub directions: Vec<Direction>,
+    /// One for each of `directions`.
+    pub courses: Vec<Course>,
     pub latency: Option<Latency>,
+    pub latency_distribution: Vec<Percentile>,
     /// This end's samples in microseconds, in order, if it was asked to keep them.
     pub samples: Vec<f64>,
     /// `None` on a reliable transport, and where nobody could count arrivals.
@@ -40,6 +44,10 @@ impl Row {
                 Some(Direction { from, traffic })
             })
             .collect();
+        let course = |&Direction { from, traffic }: &Direction| match report_of(from) {
+            Some(sender) if sender.sent == Some(traffic) => sender.sent_course.clone(),
+            _ => report_of(from.other()).map(|receiver| receiver.received_course.clone()).unwrap_or_default(),
+        };
         let timekeeper = drivers().filter_map(report_of).find(|end| end.latency.is_some()).unwrap_or(local);
         let measured = timekeeper.latency.map(|latency| latency.samples);
         let measured = measured.or(directions.first().map(|direction| direction.traffic.messages))?;
@@ -68,8 +76,10 @@ impl Row {
         Some(Self {
             size: drivers().find_map(report_of).unwrap_or(local).size,
             iterations: planned.map_or(measured, |count| count * u64::from(plan.queue_pairs())),
+            courses: directions.iter().map(course).collect(),
             directions,
             latency: timekeeper.latency,
+            latency_distribution: timekeeper.latency_distribution.clone(),
             samples: Vec::new(),
             lost_messages,
             local: local.activity.clone(),
@@ -111,9 +121,26 @@ impl Row {
         peaks.fold(self.messages_per_second(), f64::max) * self.size as f64
     }
 
+    /// Both directions together.
+    pub fn timeline(&self) -> Option<Timeline> {
+        match self.courses.as_slice() {
+            [only] => only.timeline.clone(),
+            [one, other] => one.timeline.as_ref()?.plus(other.timeline.as_ref()?),
+            _ => None,
+        }
+    }
+
+    /// Of the less fair direction.
+    pub fn fairness(&self) -> Option<&Fairness> {
+        let directions = self.courses.iter().flat_map(|course| &course.fairness);
+        directions.min_by(|one, other| one.jain_index.total_cmp(&other.jain_index))
+    }
+
     /// The same row for one direction alone.
     pub fn only(&self, direction: Direction) -> Self {
-        Self { directions: vec![direction], iterations: direction.traffic.messages, ..self.clone() }
+        let own = self.directions.iter().zip(&self.courses).filter(|(other, _)| other.from == direction.from);
+        let courses = own.map(|(_, course)| course.clone()).collect();
+        Self { directions: vec![direction], courses, iterations: direction.traffic.messages, ..self.clone() }
     }
 }
 

@@ -24,9 +24,13 @@ pub struct Endpoint {
     pub page_size: u32,
     /// With the MTU already lowered by `-m`.
     pub ports: Vec<Port>,
+    /// `-m` is below what the port runs at.
+    pub mtu_lowered: bool,
     pub wants_ipv6_gid: bool,
     /// The counters that this end's user asked for. Both ends sample both lists.
     pub counters: Vec<String>,
+    /// This end will explain the result, so both ends sample every counter that they have.
+    pub explains: bool,
     /// Where a server takes the rdma_cm connections for the queue pairs.
     pub rdma_cm_port: Option<u16>,
     /// Other tests that a long-lived server has on the same device.
@@ -74,6 +78,8 @@ impl Registration {
 pub struct Readiness {
     pub registration: Registration,
     pub binding: Binding,
+    /// The NUMA nodes on which the measuring thread may run. Empty if sysfs does not say.
+    pub cpu_nodes: Vec<usize>,
 }
 
 /// What was done about CPUs and memory.

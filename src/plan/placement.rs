@@ -25,6 +25,8 @@ pub struct Placement {
     pub completion_vector: u32,
     pub lock_free: bool,
     pub counters: Vec<String>,
+    /// The result will be explained or saved, which takes every counter of both hosts.
+    pub explains: bool,
     pub measure_cpu: bool,
     pub keep_samples: bool,
     pub wait_before_destroy: Duration,

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::fabric::Port;
-use crate::measurement::saved::{End, Figures};
-use crate::measurement::{DataCheck, Direction, Endpoint, HostActivity, Readiness, Row, Setup};
+use crate::measurement::saved::{Conclusion, End, Figures};
+use crate::measurement::{DataCheck, Direction, Endpoint, Finding, Readiness, Row, Setup};
 use crate::plan::{Length, Pacer, Plan, Rate, Role, Sizes, Verb};
 use crate::units::BandwidthUnit;
 
@@ -18,7 +18,11 @@ pub struct Run<'a> {
     /// What is known of this end even then.
     pub unconnected: End,
     pub rows: &'a [Row],
+    /// One for each row.
+    pub figures: &'a [Figures],
     pub notes: &'a [String],
+    pub findings: &'a [Finding],
+    pub conclusion: Option<&'a Conclusion>,
 }
 
 impl Run<'_> {
@@ -36,7 +40,9 @@ impl Run<'_> {
                 false => json!({ "version": setup.remote.version }),
             }),
             "notes": self.notes,
-            "results": self.rows.iter().map(|row| result(row, self.role)).collect::<Vec<_>>(),
+            "results": self.rows.iter().zip(self.figures).map(|(row, figures)| result(row, figures, self.role)).collect::<Vec<_>>(),
+            "findings": self.findings,
+            "conclusion": self.conclusion,
         })
     }
 }
@@ -131,10 +137,10 @@ fn endpoint(end: &Endpoint, readiness: Option<&Readiness>) -> Value {
     described
 }
 
-fn result(row: &Row, role: Role) -> Value {
-    let mut result = json!(Figures::from(row));
+fn result(row: &Row, figures: &Figures, role: Role) -> Value {
+    let mut result = json!(figures);
     let direction = |&direction: &Direction| {
-        let mut rates = json!(Figures::from(&row.only(direction)));
+        let mut rates = json!(Figures { counters: None, ..Figures::from(&row.only(direction)) });
         rates["from"] = json!(if direction.from == role { "local" } else { "remote" });
         rates["second_port_messages"] = json!(direction.traffic.second_port_messages);
         rates
@@ -144,18 +150,9 @@ fn result(row: &Row, role: Role) -> Value {
     }
     result["partial"] = json!(row.partial);
     result["lost_messages"] = json!(row.lost_messages);
-    result["counters"] = json!({ "local": counters(&row.local), "remote": row.remote.as_ref().map(counters) });
     result["cpu_percent"] = json!(row.local.cpu_percent);
     result["data_validation"] = json!(row.check.as_ref().map(data_check));
     result
-}
-
-fn counters(activity: &HostActivity) -> Value {
-    let counters = activity.counters.iter().map(|counter| match counter.bytes() {
-        Some(bytes) => json!({ "name": counter.name, "delta": counter.delta, "bytes": bytes }),
-        None => json!({ "name": counter.name, "delta": counter.delta }),
-    });
-    counters.collect()
 }
 
 fn data_check(check: &DataCheck) -> Value {

@@ -2,6 +2,7 @@
 
 pub mod columns;
 pub mod comparison;
+pub mod explanation;
 pub mod file;
 pub mod findings;
 pub mod header;
@@ -21,6 +22,8 @@ pub struct Style {
     pub unit: BandwidthUnit,
     /// Print this one figure for each row, and nothing else.
     pub only: Option<Figure>,
+    /// Follow the table with its explanation.
+    pub explain: bool,
     pub list_sorted: bool,
     pub list_unsorted: bool,
     /// Show latencies in cycles of a counter with this rate.

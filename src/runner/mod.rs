@@ -90,7 +90,8 @@ fn connect_and_run(
     let (binding, spare_cpus) = affinity::bind(&placement.affinity, host::numa_node_of(ports.device.sysfs_path()))?;
     let pending = resources::allocate(job, &layout, &mut settings)?;
 
-    let local_readiness = Readiness { registration: pending.registration, binding };
+    let local_readiness =
+        Readiness { registration: pending.registration, binding, cpu_nodes: affinity::current_nodes() };
     let local_queue_pairs = pending.addresses(job, &paths, &settings);
     let remote_queue_pairs = dialect.exchange_queue_pairs(&local_queue_pairs)?;
     settings.outstanding_reads = settings.outstanding_reads.min(remote_queue_pairs[0].outstanding_reads.max(1));

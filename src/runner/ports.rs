@@ -91,8 +91,12 @@ impl LocalPorts {
             software_device: self.is_software(),
             page_size: host::page_size() as u32,
             ports: self.ports.clone(),
+            mtu_lowered: placement
+                .mtu
+                .is_some_and(|mtu| self.device.port(self.ports[0].number).is_ok_and(|port| mtu < port.mtu)),
             wants_ipv6_gid: placement.ipv6_gid,
             counters: self.counters.clone(),
+            explains: placement.explains,
             rdma_cm_port: None,
             other_runs,
         }

@@ -57,7 +57,11 @@ impl<'a> Session<'a> {
         deadline: Option<Instant>,
     ) -> Self {
         let queues = &resources.queues;
-        let counters = Counters::new(&job.ports.catalogues, setup.local.counters.iter().chain(&setup.remote.counters));
+        let (local, remote, catalogues) = (&setup.local, &setup.remote, &job.ports.catalogues);
+        let mut counters = Counters::new(catalogues, local.counters.iter().chain(&remote.counters));
+        if local.explains || remote.explains {
+            counters.watch_all(catalogues, local.nic.as_ref().and_then(|nic| nic.netdev.as_deref()));
+        }
         Self {
             job,
             layout,
@@ -82,10 +86,12 @@ impl<'a> Session<'a> {
         let leads = job.plan.drives(job.role) != server_first;
         let timed_loop = prepare(job, self.layout, self.queues, self.receiver.as_mut(), round, leads, native)
             .map_err(|fault| describe(&fault))?;
-        let mut sampler = (round.purpose == Purpose::Measure).then_some(&mut self.sampler);
-        if !matches!(round.length, Length::Timed { margin, .. } if !margin.is_zero()) {
-            sampler.iter_mut().for_each(|sampler| sampler.open());
+        let is_measured = round.purpose == Purpose::Measure;
+        if is_measured && !matches!(round.length, Length::Timed { margin, .. } if !margin.is_zero()) {
+            self.sampler.open();
         }
+        self.sampler.expect_traffic();
+        let sampler = is_measured.then_some(&mut self.sampler);
 
         let (pulse, ending) = (&Pulse::new(dialect.waker()), &Ending::new());
         let (probe, spare_cpus, deadline) = (&mut self.probe, &self.spare_cpus, self.deadline);

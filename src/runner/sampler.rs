@@ -9,16 +9,26 @@ pub struct Sampler {
     measure_cpu: bool,
     opening: Option<(Snapshot, Option<CpuTime>)>,
     activity: Option<HostActivity>,
+    /// No traffic has run since the last reading, so what the kernel has cached is still right.
+    cache_is_current: bool,
 }
 
 impl Sampler {
     pub fn new(counters: Counters, measure_cpu: bool) -> Self {
-        Self { counters, measure_cpu, opening: None, activity: None }
+        Self { counters, measure_cpu, opening: None, activity: None, cache_is_current: false }
+    }
+
+    /// Call before any traffic, measured or not.
+    pub fn expect_traffic(&mut self) {
+        self.cache_is_current = false;
     }
 
     /// Does nothing if the window has opened already.
     pub fn open(&mut self) {
         if self.opening.is_none() && self.activity.is_none() {
+            if !self.cache_is_current {
+                self.counters.outlast_cache();
+            }
             self.opening = Some((self.counters.read(), self.measure_cpu.then(CpuTime::read).flatten()));
         }
     }
@@ -30,7 +40,8 @@ impl Sampler {
         if traffic_is_over {
             self.counters.settle();
         }
-        self.activity = Some(HostActivity { counters: self.counters.since(&counters), cpu_percent });
+        self.activity = Some(HostActivity { cpu_percent, ..self.counters.since(&counters) });
+        self.cache_is_current = traffic_is_over;
     }
 
     /// Ends the window if it is still open, and makes ready for the next.

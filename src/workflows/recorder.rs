@@ -5,13 +5,15 @@ use std::collections::VecDeque;
 use super::benchmark::{Benchmark, Peer};
 use super::sink::{Ending, Sink};
 use super::{Exit, console, trial};
-use crate::analysis::remarks;
+use crate::analysis::explain::{Explanation, explain};
+use crate::analysis::{ceiling, remarks};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{clock::Clock, signals};
+use crate::measurement::saved::{Figures, Status};
 use crate::measurement::{DataCheck, Row, Setup};
 use crate::report::file::ResultFile;
 use crate::report::json::Run;
-use crate::report::{Style, header, perftest_json, table};
+use crate::report::{Style, explanation, header, perftest_json, table};
 use crate::runner::Observer;
 
 /// An endless run keeps only its latest rows and notes for `--json`.
@@ -108,6 +110,21 @@ impl<'a> Recorder<'a> {
         self.corruption.clone().into_iter().chain(misses).reduce(|first, second| format!("{first}\n{second}"))
     }
 
+    /// The rows as they are saved, and what explains them, which is also shown if that is wanted.
+    fn explain(&mut self, status: Status) -> (Vec<Figures>, Option<Explanation>) {
+        let Some(setup) = &self.setup else { return Default::default() };
+        let (rows, loopback) = (self.rows.make_contiguous(), matches!(self.benchmark.peer, Peer::Loopback));
+        let figures: Vec<_> = rows.iter().map(|row| ceiling::figures(setup, row, loopback)).collect();
+        // A run that broke off or missed its mark must not be called healthy.
+        let may_be_healthy = matches!(status, Status::Ok | Status::Interrupted);
+        let explained =
+            Some(explain(setup, rows, loopback)).filter(|found| may_be_healthy || !found.findings.is_empty());
+        if let Some(found) = explained.as_ref().filter(|_| self.style.explain && !figures.is_empty()) {
+            self.show(&explanation::render(&figures, &found.findings, &found.conclusion));
+        }
+        (figures, explained)
+    }
+
     pub fn finish(mut self, outcome: Result<()>) -> Result<Exit> {
         let is_endless = self.setup.as_ref().is_some_and(|setup| setup.plan.endless);
         if self.setup.is_some() {
@@ -119,6 +136,7 @@ impl<'a> Recorder<'a> {
         let error = outcome.err().filter(|error| !is_normal_end(error)).or(self.output_error.take());
         // Wrong data matters more than whatever ended the run.
         let ending = Ending::new(error.filter(|_| self.corruption.is_none()), self.shortfall());
+        let (figures, explained) = self.explain(ending.status);
         let run = Run {
             plan: &self.benchmark.request.plan,
             role: self.benchmark.role(),
@@ -126,7 +144,10 @@ impl<'a> Recorder<'a> {
             setup: self.setup.as_ref(),
             unconnected: trial::this_end(),
             rows: self.rows.make_contiguous(),
+            figures: &figures,
             notes: self.notes.make_contiguous(),
+            findings: explained.as_ref().map_or(&[], |found| &found.findings),
+            conclusion: explained.as_ref().map(|found| &found.conclusion),
         };
         self.sink.finish("test", ending, run.to_json())
     }

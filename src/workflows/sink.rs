@@ -11,7 +11,7 @@ use crate::measurement::saved::{Document, SCHEMA, Status};
 use crate::report::file::ResultFile;
 
 /// The files that were asked for. For one of them, `-` is standard output.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Targets {
     pub json: Option<PathBuf>,
 }

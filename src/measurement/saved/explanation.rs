@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::measurement::{CounterDelta, HostActivity, Row};
+
 /// The most that the path could carry at one message size.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ceiling {
@@ -22,6 +24,56 @@ pub struct Intervals {
     pub worst_gbps: f64,
     /// The best less the worst, over the mean.
     pub spread: f64,
+}
+
+/// How a timed window's messages were shared among the queue pairs. The shares add up to 1.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Fairness {
+    /// 1 if all shares are equal, and 1/N if one of N queue pairs has everything.
+    pub jain_index: f64,
+    pub least_share: f64,
+    pub most_share: f64,
+    /// Empty if there are too many to list.
+    pub shares: Vec<f64>,
+}
+
+/// The counters that moved in a window, and those that `-W` named.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counters {
+    pub local: Vec<Counter>,
+    pub remote: Option<Vec<Counter>>,
+    /// How many could be read. With none, an empty list says nothing.
+    pub local_read: u32,
+    pub remote_read: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Counter {
+    pub name: String,
+    pub delta: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bytes: Option<u64>,
+    /// In place of `delta`, for one that is a level.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub percent: Option<u64>,
+}
+
+impl From<&Row> for Counters {
+    fn from(row: &Row) -> Self {
+        let counter = |counter: &CounterDelta| {
+            let is_level = CounterDelta::is_percentage(&counter.name);
+            let (delta, percent) = if is_level { (None, counter.delta) } else { (counter.delta, None) };
+            Counter { name: counter.name.clone(), delta, bytes: counter.bytes(), percent }
+        };
+        let list = |activity: &HostActivity| activity.counters.iter().map(counter).collect();
+        Self {
+            local: list(&row.local),
+            remote: row.remote.as_ref().map(list),
+            local_read: row.local.counters_read,
+            remote_read: row.remote.as_ref().map(|activity| activity.counters_read),
+        }
+    }
 }
 
 /// A point of a latency distribution.

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use acceptance::{Acceptance, Check, CheckKind, CheckResult, RailResult};
 pub use cluster::{Cluster, ClusterNode, ClusterRail, PairResult};
 pub use comparison::{Comparison, DataPath, PathFailure, PathFigures};
-pub use explanation::{Ceiling, Conclusion, Intervals, Percentile};
+pub use explanation::{Ceiling, Conclusion, Counter, Counters, Fairness, Intervals, Percentile};
 
 use super::{Endpoint, Readiness, Row};
 use crate::units::BandwidthUnit;
@@ -120,6 +120,10 @@ pub struct Figures {
     pub ceiling: Option<Ceiling>,
     #[serde(default)]
     pub intervals: Option<Intervals>,
+    #[serde(default)]
+    pub fairness: Option<Fairness>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub counters: Option<Counters>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -148,7 +152,11 @@ impl From<&Row> for Figures {
                 let [min, max, median, mean, stdev, p99, p99_9] = latency.times();
                 Times { min, max, median, mean, stdev, p99, p99_9 }
             }),
-            ..Self::default()
+            latency_distribution: row.latency_distribution.clone(),
+            ceiling: None,
+            intervals: row.timeline().map(|timeline| timeline.intervals(row.size)),
+            fairness: row.fairness().cloned(),
+            counters: Some(row.into()),
         }
     }
 }

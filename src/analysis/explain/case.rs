@@ -1,0 +1,147 @@
+//! The evidence, arranged for the rules.
+
+use std::collections::BTreeMap;
+
+use crate::analysis::ceiling;
+use crate::measurement::saved::{Ceiling, Figures};
+use crate::measurement::{CounterDelta, Endpoint, Finding, HostActivity, Readiness, Row, Setup};
+use crate::plan::{Role, Verb};
+use crate::text::comma_separated;
+
+/// The share of its ceiling that a healthy run reaches.
+const HEALTHY_SHARE: f64 = 0.95;
+
+pub struct Case<'a> {
+    pub setup: &'a Setup,
+    pub rows: &'a [Row],
+    pub loopback: bool,
+    /// The row that is judged, and its figures.
+    pub row: Option<&'a Row>,
+    pub figures: Figures,
+    /// The client first. A perftest peer is left out, and so is the far end of a loopback on one port.
+    pub sides: Vec<Side<'a>>,
+}
+
+pub struct Side<'a> {
+    pub role: Role,
+    pub end: &'a Endpoint,
+    pub readiness: Option<&'a Readiness>,
+    is_local: bool,
+    /// Over all rows, by name without its folder. For a percentage, the highest reading.
+    totals: BTreeMap<&'a str, u64>,
+}
+
+/// Counters that moved.
+pub struct Moved {
+    /// Several counters may count one event, so this is the largest and not the sum.
+    pub most: u64,
+    pub text: String,
+}
+
+impl<'a> Case<'a> {
+    pub fn new(setup: &'a Setup, rows: &'a [Row], loopback: bool) -> Self {
+        let Setup { local, remote, .. } = setup;
+        let port = |end: &Endpoint| end.ports.first().map(|port| port.number);
+        let is_one_port = loopback && local.device == remote.device && port(local) == port(remote);
+        let mut sides = vec![Side::new(setup.role, local, Some(&setup.local_readiness), true, rows)];
+        if setup.native_dialect && !is_one_port {
+            sides.push(Side::new(setup.role.other(), remote, setup.remote_readiness.as_ref(), false, rows));
+        }
+        sides.sort_by_key(|side| side.role != Role::Client);
+        let row = judged_row(rows);
+        let figures = row.map(|row| ceiling::figures(setup, row, loopback)).unwrap_or_default();
+        Self { setup, rows, loopback, row, figures, sides }
+    }
+
+    pub fn is_software(&self) -> bool {
+        self.setup.local.software_device || self.setup.remote.software_device
+    }
+
+    /// An atomic's eight bytes are never meant to fill a link.
+    pub fn ceiling(&self) -> Option<&Ceiling> {
+        self.figures.ceiling.as_ref().filter(|_| self.setup.plan.tool.verb != Verb::Atomic)
+    }
+
+    /// The ceiling, if the run fell short of it.
+    pub fn missed(&self) -> Option<&Ceiling> {
+        self.ceiling().filter(|ceiling| ceiling.share < HEALTHY_SHARE)
+    }
+
+    /// A run without a ceiling neither misses nor reaches it.
+    pub fn is_at_ceiling(&self) -> bool {
+        self.ceiling().is_some() && self.missed().is_none()
+    }
+
+    /// The end that starts the traffic, if anything is known of it.
+    pub fn driver(&self) -> &Side<'a> {
+        self.sides.iter().find(|side| self.setup.plan.drives(side.role)).unwrap_or(&self.sides[0])
+    }
+
+    /// The first end on which such counters moved, and what they did on both.
+    pub fn moved(&self, is_wanted: impl Fn(&str) -> bool) -> Option<(&Side<'a>, Moved)> {
+        let each = self.sides.iter().filter_map(|side| {
+            let Moved { most, text } = side.moved(&is_wanted)?;
+            Some((side, Moved { most, text: format!("{text} on the {}", side.name()) }))
+        });
+        each.reduce(|(side, one), (_, other)| {
+            (side, Moved { most: one.most.max(other.most), text: format!("{}; {}", one.text, other.text) })
+        })
+    }
+}
+
+/// Of a sweep, the size that did best. Of several rows of that size, the worst.
+fn judged_row(rows: &[Row]) -> Option<&Row> {
+    let has_whole_row = rows.iter().any(|row| !row.partial);
+    let mut candidates = rows.iter().filter(|row| !(has_whole_row && row.partial));
+    if rows.first()?.latency.is_some() {
+        return candidates.next();
+    }
+    let by_rate =
+        |one: &&Row, other: &&Row| one.average_bytes_per_second().total_cmp(&other.average_bytes_per_second());
+    let size = candidates.clone().max_by(by_rate)?.size;
+    candidates.filter(|row| row.size == size).min_by(by_rate)
+}
+
+impl<'a> Side<'a> {
+    fn new(role: Role, end: &'a Endpoint, readiness: Option<&'a Readiness>, is_local: bool, rows: &'a [Row]) -> Self {
+        let mut side = Self { role, end, readiness, is_local, totals: BTreeMap::new() };
+        let activities: Vec<_> = rows.iter().filter_map(|row| side.activity(row)).collect();
+        for CounterDelta { name, delta } in activities.into_iter().flat_map(|activity| &activity.counters) {
+            let Some(delta @ 1..) = *delta else { continue };
+            let total = side.totals.entry(name.split_once('/').map_or(name, |(_, name)| name)).or_default();
+            *total = if CounterDelta::is_percentage(name) { delta.max(*total) } else { total.saturating_add(delta) };
+        }
+        side
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.role.name()
+    }
+
+    pub fn activity<'r>(&self, row: &'r Row) -> Option<&'r HostActivity> {
+        if self.is_local { Some(&row.local) } else { row.remote.as_ref() }
+    }
+
+    /// What the ceiling calls this end's PCIe path.
+    pub fn pcie_limit(&self) -> &'static str {
+        if self.is_local { "local_pcie" } else { "remote_pcie" }
+    }
+
+    pub fn finding(&self, code: &str, evidence: impl Into<String>, remedy: impl Into<String>) -> Finding {
+        Finding::new(code, &self.end.device, evidence, remedy).on(self.name())
+    }
+
+    pub fn moved(&self, is_wanted: impl Fn(&str) -> bool) -> Option<Moved> {
+        let wanted = || self.totals.iter().filter(|(name, _)| is_wanted(name));
+        let text = comma_separated(wanted().map(|(name, total)| format!("{name} +{total}")));
+        Some(Moved { most: *wanted().map(|(_, total)| total).max()?, text })
+    }
+}
+
+/// Matches the names in a list that white space separates. An `N` stands for a priority.
+pub fn any_of(names: &'static str) -> impl Fn(&str) -> bool {
+    move |name| {
+        let general = name.replace(|character: char| character.is_ascii_digit(), "N");
+        names.split_whitespace().any(|known| known == general)
+    }
+}

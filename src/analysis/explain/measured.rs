@@ -1,0 +1,65 @@
+//! The first part of a conclusion: the figure, and how it stands to its ceiling.
+
+use super::case::Case;
+use crate::measurement::saved::{Ceiling, Figures};
+
+/// A clock and a nominal rate cannot differ by this much.
+const IMPOSSIBLE_SHARE: f64 = 1.05;
+
+/// One decimal, or three significant digits where that is more.
+pub fn figure(value: f64) -> String {
+    let decimals = if value > 0.0 { (2.0 - value.log10().floor()).clamp(1.0, 9.0) as usize } else { 1 };
+    format!("{value:.decimals$}")
+}
+
+pub fn healthy(case: &Case) -> String {
+    let verdict = match case.ceiling() {
+        _ if case.row.is_none() => return summary(case),
+        Some(ceiling) if ceiling.share > IMPOSSIBLE_SHARE => "Not judged",
+        Some(_) => "Healthy",
+        None => "Healthy as far as can be told",
+    };
+    format!("{verdict}: {}", summary(case))
+}
+
+pub fn summary(case: &Case) -> String {
+    let Figures { size_bytes, average_gbps, message_rate_mpps, latency_us, intervals, fairness, .. } = &case.figures;
+    let mut text = match (latency_us, average_gbps.zip(*message_rate_mpps)) {
+        (Some(times), _) => {
+            format!("{} us median and {} us p99 at {size_bytes} bytes", figure(times.median), figure(times.p99))
+        }
+        (None, Some((gbps, mpps))) => {
+            format!("{} Gb/s ({} Mpps) at {size_bytes} bytes{}", figure(gbps), figure(mpps), standing(case))
+        }
+        (None, None) => return "Nothing was measured.".to_owned(),
+    };
+    if let Some(intervals) = intervals {
+        text +=
+            &format!("; worst interval {} Gb/s, spread {:.0}%", figure(intervals.worst_gbps), 100.0 * intervals.spread);
+    }
+    if let Some(fairness) = fairness {
+        text += &format!("; fairness {:.2}", fairness.jain_index);
+    }
+    text + if case.row.is_some_and(|row| row.partial) { "; cut short." } else { "." }
+}
+
+fn standing(case: &Case) -> String {
+    match case.ceiling() {
+        Some(ceiling @ Ceiling { gbps, share, .. }) => {
+            let doubt = if *share > IMPOSSIBLE_SHARE { ", so the traffic cannot have taken that path" } else { "" };
+            format!(", {:.1}% of the {} Gb/s ceiling ({}){doubt}", 100.0 * share, figure(*gbps), limit(case, ceiling))
+        }
+        None if case.is_software() => " on Soft-RoCE, which has no line rate".to_owned(),
+        None if case.loopback => " in loopback, which has no line rate".to_owned(),
+        None if case.figures.ceiling.is_none() => " on a port of unknown rate".to_owned(),
+        None => String::new(),
+    }
+}
+
+fn limit(case: &Case, ceiling: &Ceiling) -> String {
+    match case.sides.iter().find(|side| side.pcie_limit() == ceiling.limited_by) {
+        Some(side) => format!("the {}'s PCIe path; the link carries {}", side.name(), figure(ceiling.link_gbps)),
+        None if ceiling.limited_by == "rate_limit" => "--rate_limit".to_owned(),
+        None => format!("the link at MTU {}", case.setup.settings.mtu),
+    }
+}

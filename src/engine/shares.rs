@@ -1,0 +1,36 @@
+//! Each queue pair's part of a timed window, from its count at the window's two edges.
+
+use super::sender::Sender;
+use crate::measurement::saved::Fairness;
+
+pub struct Shares {
+    /// The counts when the window opened, and once it has closed, what was added to them.
+    messages: Vec<u64>,
+    closed: bool,
+}
+
+impl Shares {
+    pub fn new(queue_pairs: usize) -> Self {
+        // Written once, so that the timed loop takes no page fault.
+        let mut messages = vec![1; queue_pairs];
+        std::hint::black_box(&mut messages).fill(0);
+        Self { messages, closed: false }
+    }
+
+    #[cold]
+    pub fn open(&mut self, sender: &Sender) {
+        self.messages.iter_mut().zip(sender.completed_by_lane()).for_each(|(kept, now)| *kept = now);
+    }
+
+    #[cold]
+    pub fn close(&mut self, sender: &Sender) {
+        if !std::mem::replace(&mut self.closed, true) {
+            self.messages.iter_mut().zip(sender.completed_by_lane()).for_each(|(kept, now)| *kept = now - *kept);
+        }
+    }
+
+    /// `None` unless the window ran its course, and these are its `messages`.
+    pub fn fairness(&self, messages: u64) -> Option<Fairness> {
+        Fairness::of(&self.messages).filter(|_| self.closed && self.messages.iter().sum::<u64>() == messages)
+    }
+}
