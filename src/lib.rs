@@ -28,7 +28,7 @@ use std::process::ExitCode;
 
 use cli::Command;
 use error::{Result, failure};
-use workflows::{Exit, benchmark, compare, console, inspect, links, serve};
+use workflows::{Exit, accept, benchmark, compare, console, inspect, links, serve};
 
 const VERSION: &str = concat!("rdmaperf ", env!("CARGO_PKG_VERSION"));
 
@@ -53,6 +53,7 @@ fn execute(arguments: &[OsString]) -> Result<Exit> {
         Command::Serve(settings) => serve::run(&settings),
         Command::Inspect(settings) => inspect::run(&settings),
         Command::Compare(settings) => compare::run(&settings),
+        Command::Accept(settings) => accept::run(&settings),
         Command::Links { folder, force } => links::run(&folder, force),
     }
 }

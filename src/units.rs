@@ -118,6 +118,12 @@ pub fn format_cpu_list(cpus: &[usize]) -> String {
     runs.join(",")
 }
 
+/// Two decimals, or three significant digits where that is more.
+pub fn format_figure(value: f64) -> String {
+    let decimals = if value > 0.0 { (2.0 - value.log10().floor()).clamp(2.0, 9.0) as usize } else { 2 };
+    format!("{value:.decimals$}")
+}
+
 pub fn format_duration(duration: Duration) -> String {
     format!("{} s", duration.as_secs_f64())
 }

@@ -1,6 +1,8 @@
 //! Pure decisions over plain data. Nothing here needs a device.
 
+pub mod acceptance;
 pub mod ceiling;
+pub mod cluster;
 pub mod comparison;
 pub mod gid;
 pub mod job_environment;

@@ -1,5 +1,6 @@
 //! From the words on the command line to validated settings.
 
+mod accept;
 mod applicability;
 mod combinations;
 mod compare;
@@ -8,6 +9,7 @@ mod flags;
 mod inspect;
 mod payload;
 mod plan;
+mod profile;
 #[cfg(test)]
 mod properties;
 mod refused;
@@ -27,10 +29,12 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 use crate::control::greeting::{PERFTEST_VERSION, PROTOCOL};
 use crate::error::{Error, Result, refuse};
 use crate::plan::Tool;
+use crate::workflows::accept::Accept;
 use crate::workflows::benchmark::Benchmark;
 use crate::workflows::compare::Compare;
 use crate::workflows::inspect::Inspect;
 use crate::workflows::serve::Serve;
+use accept::AcceptFlags;
 use compare::CompareFlags;
 use flags::Flags;
 use inspect::InspectFlags;
@@ -45,6 +49,7 @@ Usage:
   rdmaperf serve [OPTIONS]        stay up, and serve any test that a client asks for
   rdmaperf inspect [OPTIONS]      show the NICs, GPUs and PCIe links, and what is wrong with them
   rdmaperf compare [OPTIONS] HOST host memory against GPUDirect, in one table
+  rdmaperf accept [OPTIONS] HOST  test and judge every rail; under srun or mpirun, a whole cluster
   rdmaperf links DIR [--force]    create ib_write_bw and its seven siblings in DIR
 
 Tests:
@@ -62,6 +67,7 @@ pub enum Command {
     Serve(Box<Serve>),
     Inspect(Inspect),
     Compare(Box<Compare>),
+    Accept(Box<Accept>),
     Links {
         folder: PathBuf,
         force: bool,
@@ -104,13 +110,16 @@ pub fn parse(arguments: &[OsString]) -> Result<Command> {
         "compare" => suite_command("compare", compare::OWN_OPTIONS, words, |flags: CompareFlags| {
             Ok(Command::Compare(flags.resolve()?.into()))
         }),
+        "accept" => suite_command("accept", accept::OWN_OPTIONS, words, |flags: AcceptFlags| {
+            Ok(Command::Accept(flags.resolve()?.into()))
+        }),
         "links" => with_flags(LinksFlags::command(), "rdmaperf links", words, |LinksFlags { folder, force }, _| {
             Ok(Command::Links { folder, force })
         }),
         _ => {
             let names: Vec<_> = Tool::all()
                 .map(|tool| tool.to_string())
-                .chain(["serve", "inspect", "compare", "links"].map(String::from))
+                .chain(["serve", "inspect", "compare", "accept", "links"].map(String::from))
                 .collect();
             let guess = spelling::closest(&name, names.iter().map(String::as_str))
                 .map(|guess| format!(" Did you mean {guess}?"));

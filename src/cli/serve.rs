@@ -6,7 +6,8 @@ use super::contact::contact;
 use super::flags::{AffinityFlags, LimitFlags, ListenFlags};
 use super::resolve;
 use super::values::ranged;
-use crate::error::{Result, refuse};
+use crate::control::auth::Token;
+use crate::error::{Error, Result, refuse};
 use crate::plan::Placement;
 use crate::workflows::Contact;
 use crate::workflows::serve::Serve;
@@ -24,6 +25,9 @@ pub struct ServeFlags {
     /// Listen on rdma_cm, for clients that use -R or -z, and not on TCP
     #[arg(short = 'R', long)]
     rdma_cm: bool,
+    /// Take the token from the first line of standard input, and stop when that closes
+    #[arg(long)]
+    tethered: bool,
     #[command(flatten)]
     listen: ListenFlags,
     #[command(flatten, next_help_heading = "Placement")]
@@ -40,9 +44,14 @@ impl ServeFlags {
         if self.open && self.listen.token_file.is_some() {
             refuse!("--open serves anyone, and --token_file only those who know the token. Give one of them.");
         }
-        let contact = Contact { over_rdma_cm: self.rdma_cm, ..contact(self.listen, &self.limits, !self.open)? };
+        let mut contact = Contact { over_rdma_cm: self.rdma_cm, ..contact(self.listen, &self.limits, !self.open)? };
+        if self.tethered {
+            let line = std::io::stdin().lines().next().and_then(|line| line.ok()).unwrap_or_default();
+            contact.token =
+                Some(Token::new(line.as_bytes()).ok_or(Error::usage("--tethered needs a token on standard input."))?);
+        }
         let placement =
             Placement { device: self.ib_dev, affinity: resolve::affinity(self.affinity)?, ..Placement::default() };
-        Ok(Serve { contact, placement, open: self.open, most_runs: self.max_runs })
+        Ok(Serve { contact, placement, open: self.open, most_runs: self.max_runs, tethered: self.tethered })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::analysis::cluster::schedule::Pattern;
 use crate::fabric::{LinkLayer, MTUS};
 use crate::plan::{AtomicKind, CudaKind, CudaMemory, GpuChoice, Pacer, PeerMemory, Sizes, Transport};
 use crate::report::Figure;
@@ -171,4 +172,41 @@ pub fn sizes(text: &str) -> Parsed<Sizes> {
     }
     let sizes: Vec<_> = text.split(',').map(units::parse_bytes).collect::<Parsed<_>>()?;
     Ok(if let [size] = sizes[..] { Sizes::One(size) } else { Sizes::List(sizes) })
+}
+
+pub fn percent(text: &str) -> Parsed<f64> {
+    // 0.95 is meant as a fraction, and as a percentage would pass nearly anything.
+    let number = text
+        .trim()
+        .trim_end_matches('%')
+        .parse()
+        .ok()
+        .filter(|number| *number == 0.0 || (1.0..=100.0).contains(number));
+    number.ok_or("give a percentage from 1 to 100, such as 95".to_owned())
+}
+
+/// `A:B`, or `A` for a device of one name on both nodes.
+pub fn rail(text: &str) -> Parsed<[String; 2]> {
+    let (near, far) = text.split_once(':').unwrap_or((text, text));
+    let names = [near, far].map(|name| name.trim().to_owned());
+    let is_valid = names.iter().all(|name| !name.is_empty() && !name.contains(':'));
+    is_valid
+        .then_some(names)
+        .ok_or("give pairs such as mlx5_0:mlx5_0,mlx5_3:mlx5_3, with any port after a slash".to_owned())
+}
+
+pub fn rails(text: &str) -> Parsed<List<[String; 2]>> {
+    text.trim_end_matches(',').split(',').map(rail).collect::<Parsed<_>>().map(List)
+}
+
+pub fn skippable(text: &str) -> Parsed<&'static str> {
+    one_of(text, &["write", "read", "latency", "data", "host", "gpu", "alone", "together"].map(|name| (name, name)))
+}
+
+pub fn skip_list(text: &str) -> Parsed<List<&'static str>> {
+    text.split(',').map(skippable).collect::<Parsed<_>>().map(List)
+}
+
+pub fn pattern(text: &str) -> Parsed<Pattern> {
+    one_of(text, &Pattern::ALL.map(|pattern| (pattern.name(), pattern)))
 }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use link::{Carrier, Link, Outlet, READ_TICK};
-pub use native::Native;
+pub use native::{Native, roll};
 pub use perftest::{Perftest, opening as perftest_opening};
 #[cfg(any(test, fuzzing))]
 pub use {native::transcript as native_transcript, perftest::transcript as perftest_transcript};

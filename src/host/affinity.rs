@@ -30,6 +30,11 @@ impl SpareCpus {
     }
 }
 
+/// Undoes an inherited binding of the calling thread. The kernel keeps it within its cgroup.
+pub fn use_every_cpu() {
+    SpareCpus((0..nix::sched::CpuSet::count()).collect()).occupy();
+}
+
 pub fn current_cpus() -> Vec<usize> {
     let mask = sched_getaffinity(THIS_THREAD).unwrap_or_default();
     (0..nix::sched::CpuSet::count()).filter(|&cpu| mask.is_set(cpu) == Ok(true)).collect()

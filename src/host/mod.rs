@@ -4,13 +4,14 @@ pub mod affinity;
 pub mod clock;
 pub mod counters;
 pub mod cpu_time;
+pub mod launcher;
 pub mod signals;
 pub mod topology;
 
 use std::fs;
 use std::path::Path;
 
-use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 use nix::unistd::{SysconfVar, gethostname, sysconf};
 
 pub fn name() -> String {
@@ -28,6 +29,12 @@ pub fn page_size() -> u64 {
 /// `None` if unlimited.
 pub fn memlock_limit() -> Option<u64> {
     getrlimit(Resource::RLIMIT_MEMLOCK).ok().map(|(soft, _)| soft).filter(|&soft| soft != RLIM_INFINITY)
+}
+
+/// The usual soft limit is too low for a connection to each of a thousand nodes.
+pub fn allow_most_open_files() {
+    // If this is refused, running out is reported where it happens.
+    let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
 }
 
 /// A size from `/proc/meminfo`, in bytes.

@@ -68,7 +68,7 @@ impl PciPath {
 }
 
 /// One port of an RDMA device.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Nic {
     pub name: String,
     pub port: u8,
@@ -146,4 +146,27 @@ pub struct Node {
     pub memlock: Memlock,
     /// What could not be seen, and why: one phrase each.
     pub unseen: Vec<String>,
+}
+
+/// One node's part of a rail.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RailEnd {
+    pub nic: Nic,
+    pub gpu: Option<Gpu>,
+}
+
+impl RailEnd {
+    /// The device's name, with the port after a slash unless that is the first.
+    pub fn name(&self) -> String {
+        if self.nic.port == 1 { self.nic.name.clone() } else { format!("{}/{}", self.nic.name, self.nic.port) }
+    }
+}
+
+/// How a node describes itself to one that accepts it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Survey {
+    pub version: String,
+    pub host: String,
+    pub command_line: Vec<String>,
+    pub node: Node,
 }

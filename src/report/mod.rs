@@ -1,5 +1,7 @@
 //! Renderers over plain results. Each returns text; none touches a device or a peer.
 
+pub mod acceptance;
+pub mod cluster;
 pub mod columns;
 pub mod comparison;
 pub mod file;
@@ -52,10 +54,8 @@ impl Style {
     }
 }
 
-/// Two decimals, or three significant digits where that is more.
 fn number(value: Option<f64>) -> String {
-    let decimals = |value: f64| if value > 0.0 { (2.0 - value.log10().floor()).clamp(2.0, 9.0) as usize } else { 2 };
-    value.map_or("-".to_owned(), |value| format!("{value:.*}", decimals(value)))
+    value.map_or("-".to_owned(), crate::units::format_figure)
 }
 
 fn on_off(on: bool) -> &'static str {

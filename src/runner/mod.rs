@@ -14,6 +14,7 @@ mod sampler;
 mod series;
 mod settings;
 mod supervisor;
+mod survey;
 mod validation;
 mod watchdog;
 
@@ -22,6 +23,7 @@ use std::time::Instant;
 pub use cm::{CmListener, CmRoute, connect as connect_over_rdma_cm};
 pub use layout::Layout;
 pub use ports::LocalPorts;
+pub use survey::survey;
 
 use crate::control::Dialect;
 use crate::error::{ErrorKind, Result, fail};

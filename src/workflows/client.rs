@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
+use super::Contact;
 use super::benchmark::Benchmark;
 use crate::control::greeting::{self, Greeting};
 use crate::control::{Dialect, Link, Native, tcp};
@@ -21,8 +22,37 @@ const LONGEST_ATTEMPT: Duration = Duration::from_secs(2);
 const LEAST_WAIT_FOR_GREETING: Duration = Duration::from_secs(3);
 
 pub struct Connection {
-    dialect: Box<dyn Dialect>,
+    link: Link,
+    /// `None` with `--dont_xchg_versions`.
+    greeting: Option<Greeting>,
     route: Option<CmRoute>,
+}
+
+impl Connection {
+    fn into_native(self, contact: &Contact) -> Result<Native> {
+        match self.greeting {
+            Some(Greeting::Rdmaperf { .. }) => {
+                Ok(Native::new(self.link, Role::Client, contact.token.clone(), contact.limits.frame_bytes))
+            }
+            _ => fail!("the server is a stock perftest. Start `rdmaperf serve` there."),
+        }
+    }
+
+    fn into_dialect(self, benchmark: &Benchmark) -> Result<Box<dyn Dialect>> {
+        Ok(match self.greeting {
+            None => benchmark.perftest_dialect(self.link, None),
+            Some(Greeting::Perftest { version }) if !benchmark.needs_serve => {
+                benchmark.perftest_dialect(self.link, Some(version))
+            }
+            Some(_) => Box::new(self.into_native(&benchmark.contact)?),
+        })
+    }
+}
+
+/// Connects to another rdmaperf for something other than a test.
+pub fn call(benchmark: &Benchmark, host: &str) -> Result<Native> {
+    let contact = &benchmark.contact;
+    connect(benchmark, &resolve(host, contact.port, contact.ipv6_only)?, contact.connect_timeout)?.into_native(contact)
 }
 
 pub fn resolve(host: &str, port: u16, ipv6_only: bool) -> Result<Vec<SocketAddr>> {
@@ -44,7 +74,8 @@ pub fn run(benchmark: &Benchmark, host: &str, observer: &mut dyn Observer) -> Re
     if let Err(error) = check_placement(benchmark) {
         // A server that is already waiting learns why there will be no test, and stops waiting.
         if error.kind() == error::ErrorKind::Failed
-            && let Ok(Connection { mut dialect, .. }) = reach(COURTESY.min(contact.connect_timeout))
+            && let Ok(mut dialect) =
+                reach(COURTESY.min(contact.connect_timeout)).and_then(|server| server.into_dialect(benchmark))
             && dialect.request(&benchmark.request).is_ok()
         {
             dialect.abort(&error);
@@ -133,22 +164,13 @@ pub fn greet(
 ) -> Result<Option<Connection>> {
     let contact = &benchmark.contact;
     if contact.skip_greeting {
-        return Ok(Some(Connection { dialect: benchmark.perftest_dialect(link, None), route }));
+        return Ok(Some(Connection { link, greeting: None, route }));
     }
     let Some(greeting) = greeting::exchange(&link, Role::Client, patience.max(LEAST_WAIT_FOR_GREETING))? else {
         return Ok(None);
     };
     greeting.check_protocol(Role::Client)?;
-    let dialect = match greeting {
-        Greeting::Perftest { .. } if benchmark.needs_serve => {
-            fail!("the server is a stock perftest. Start `rdmaperf serve` there.")
-        }
-        Greeting::Perftest { version } => benchmark.perftest_dialect(link, Some(version)),
-        Greeting::Rdmaperf { .. } => {
-            Box::new(Native::new(link, Role::Client, contact.token.clone(), contact.limits.frame_bytes))
-        }
-    };
-    Ok(Some(Connection { dialect, route }))
+    Ok(Some(Connection { link, greeting: Some(greeting), route }))
 }
 
 pub fn drive(
@@ -157,7 +179,8 @@ pub fn drive(
     connection: Connection,
     observer: &mut dyn Observer,
 ) -> Result<()> {
-    let (Connection { mut dialect, route }, plan) = (connection, &benchmark.request.plan);
+    let (route, plan) = (connection.route.clone(), &benchmark.request.plan);
+    let mut dialect = connection.into_dialect(benchmark)?;
     let mut prepare = || {
         dialect.request(&benchmark.request)?;
         let placement = route.as_ref().map_or(Ok(placement.clone()), |route| route.place(placement, plan.rdma_cm))?;

@@ -111,7 +111,7 @@ impl Compare {
         for path in DataPath::ALL {
             progress.begin(&path.to_string());
             for plan in self.plans(path, is_software) {
-                let trial = Trial::run(&self.on(path, plan), &|| {});
+                let trial = Trial::run(self.on(path, plan));
                 state.take(path, &trial);
                 let Err(error) = trial.outcome() else { continue };
                 signals::check()?;

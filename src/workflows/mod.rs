@@ -1,5 +1,6 @@
 //! What each command does, from validated settings to an exit status.
 
+pub mod accept;
 pub mod benchmark;
 mod client;
 pub mod compare;

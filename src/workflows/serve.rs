@@ -9,15 +9,19 @@ use super::server::{self, Assignment, Caller, Listener};
 use super::{Contact, Exit, console};
 use crate::control::auth::TOKEN_VARIABLE;
 use crate::control::greeting::Greeting;
-use crate::control::{Dialect, Link, Native, Request};
-use crate::error::{Result, fail, refuse};
+use crate::control::{Carrier, Dialect, Link, Native, Request};
+use crate::error::{Result, fail, failure, refuse};
+use crate::host::signals;
 use crate::measurement::{Row, Setup};
 use crate::plan::{Placement, Role};
-use crate::runner::{LocalPorts, Observer};
+use crate::runner::{self, LocalPorts, Observer};
 use crate::text::printable;
 
 /// Callers beyond the running ones that may be in their handshake at one time.
 const MOST_IN_HANDSHAKE: usize = 128;
+
+/// How the first line of the log starts.
+pub const LISTENING: &str = "Listening on";
 
 pub struct Serve {
     pub contact: Contact,
@@ -25,10 +29,13 @@ pub struct Serve {
     /// Serve callers from other hosts without a token.
     pub open: bool,
     pub most_runs: usize,
+    /// Stop when standard input closes.
+    pub tethered: bool,
 }
 
 struct Service<'a> {
     settings: &'a Serve,
+    log: Log,
     /// The device of each test that is running.
     running: Mutex<Vec<String>>,
     callers: AtomicUsize,
@@ -48,11 +55,13 @@ fn log(caller: SocketAddr, event: &str) {
     let _ = console::print(&format!("{caller} {}\n", printable(&event.replace('\n', " "))));
 }
 
-struct Journal(SocketAddr);
+type Log = fn(SocketAddr, &str);
+
+struct Journal(SocketAddr, Log);
 
 impl Observer for Journal {
     fn started(&mut self, setup: &Setup) {
-        log(self.0, &format!("started {} on {}", setup.plan.tool, setup.local.device));
+        self.1(self.0, &format!("started {} on {}", setup.plan.tool, setup.local.device));
     }
 
     fn measured(&mut self, _: Row) {}
@@ -72,16 +81,33 @@ pub fn run(settings: &Serve) -> Result<Exit> {
         (None, false) => format!("loopback clients only; others need --token_file, {TOKEN_VARIABLE} or --open"),
     };
     LocalPorts::require_any_device()?;
-    let mut listener = Listener::bind(contact)?;
+    let listener = Listener::bind(contact)?;
     console::print(&format!(
-        "Listening on {} port {} for {admits}\n",
+        "{LISTENING} {} port {} for {admits}\n",
         if contact.over_rdma_cm { "rdma_cm" } else { "TCP" },
         contact.port
     ))?;
-    let service = &Service { settings, running: Mutex::default(), callers: 0.into() };
+    if settings.tethered {
+        thread::spawn(|| {
+            // An error ends the input too.
+            let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+            signals::interrupt();
+        });
+    }
+    attend_callers(settings, listener, || Ok(()), log)
+}
+
+/// Returns only with the error of `goes_on`, or an interruption, once the running tests are over.
+pub fn attend_callers(
+    settings: &Serve,
+    mut listener: Listener,
+    goes_on: impl Fn() -> Result<()>,
+    log: Log,
+) -> Result<Exit> {
+    let service = &Service { settings, log, running: Mutex::default(), callers: 0.into() };
     thread::scope(|scope| {
         loop {
-            let caller = match listener.next_caller(|| Ok(()))? {
+            let caller = match listener.next_caller(&goes_on)? {
                 Ok(caller) if service.callers.load(Ordering::Relaxed) < settings.most_runs + MOST_IN_HANDSHAKE => {
                     caller
                 }
@@ -108,25 +134,38 @@ pub fn run(settings: &Serve) -> Result<Exit> {
     })
 }
 
+/// Greets a caller, and turns it away unless it is rdmaperf and may call from where it is. Its token is checked next.
+pub fn admit(contact: &Contact, open: bool, carrier: Carrier, address: SocketAddr) -> Result<Native> {
+    let link = Link::new(carrier)?;
+    if !matches!(server::greet(&link)?, Some(Greeting::Rdmaperf { .. })) {
+        fail!(
+            "it is not rdmaperf. A perftest client does not say which test it wants; start that test's own server \
+             for it."
+        );
+    }
+    let mut dialect = Native::new(link, Role::Server, contact.token.clone(), contact.limits.frame_bytes);
+    if contact.token.is_none() && !open && !address.ip().is_loopback() {
+        let refusal = failure!(
+            "it serves only loopback clients. Start it with a token (--token_file or {TOKEN_VARIABLE}) and give the \
+             client the same, or with --open."
+        );
+        dialect.abort(&refusal);
+        return Err(refusal);
+    }
+    Ok(dialect)
+}
+
 impl Service<'_> {
     fn attend(&self, Caller { carrier, address, route }: Caller) -> Result<()> {
-        let Serve { contact, placement, open, most_runs } = self.settings;
-        let link = Link::new(carrier)?;
-        if !matches!(server::greet(&link)?, Some(Greeting::Rdmaperf { .. })) {
-            fail!(
-                "it is not rdmaperf. A perftest client does not say which test it wants; start that test's own \
-                 server for it."
-            );
-        }
-        let mut dialect = Native::new(link, Role::Server, contact.token.clone(), contact.limits.frame_bytes);
-        let mut admit = || {
-            if contact.token.is_none() && !open && !address.ip().is_loopback() {
-                fail!(
-                    "it serves only loopback clients. Start it with a token (--token_file or {TOKEN_VARIABLE}) and \
-                     give the client the same, or with --open."
-                );
-            }
-            let Request { plan, placement: asked } = dialect.await_request()?;
+        let Serve { contact, placement, open, most_runs, .. } = self.settings;
+        let mut dialect = admit(contact, *open, carrier, address)?;
+        let Some(Request { plan, placement: asked }) =
+            dialect.await_errand().inspect_err(|error| dialect.abort(error))?
+        else {
+            let survey = runner::survey(placement.device.as_deref()).inspect_err(|error| dialect.abort(error))?;
+            return dialect.send_survey(survey);
+        };
+        let assign = || {
             plan.check()?;
             let assignment = Assignment::new(plan, placement, &asked, route.clone())?;
             let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
@@ -140,12 +179,12 @@ impl Service<'_> {
             running.push(assignment.ports.device_name().to_owned());
             Ok((assignment, neighbours as u32))
         };
-        let (assignment, neighbours) = admit().inspect_err(|error| dialect.abort(error))?;
+        let (assignment, neighbours) = assign().inspect_err(|error| dialect.abort(error))?;
         let _slot = OnExit(|| {
             let mut running = self.running.lock().unwrap_or_else(PoisonError::into_inner);
             let position = running.iter().position(|device| device == assignment.ports.device_name());
             position.map(|position| running.swap_remove(position));
         });
-        assignment.run(&mut dialect, Some(contact.limits), neighbours, &mut Journal(address))
+        assignment.run(&mut dialect, Some(contact.limits), neighbours, &mut Journal(address, self.log))
     }
 }

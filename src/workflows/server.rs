@@ -39,6 +39,11 @@ impl Listener {
             .map(Self::Tcp)
     }
 
+    /// For a TCP listener that was left to choose.
+    pub fn port(&self) -> u16 {
+        if let Self::Tcp(listener) = self { listener.port() } else { 0 }
+    }
+
     /// The outer error ends the listening; the inner one concerns one caller.
     pub fn next_caller(&mut self, check: impl FnMut() -> Result<()>) -> Result<Result<Caller>> {
         Ok(match self {

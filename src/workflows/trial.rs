@@ -1,5 +1,8 @@
 //! One test as a step of a larger command: it prints nothing, and keeps what it measured.
 
+use std::sync::{Mutex, mpsc};
+use std::thread;
+
 use super::benchmark::Benchmark;
 use crate::analysis::remarks;
 use crate::error::{Error, Result};
@@ -20,13 +23,17 @@ pub struct Trial {
 
 struct Collector<'a> {
     trial: Trial,
-    when_connected: &'a dyn Fn(),
+    /// Dropped when this trial is connected, or never will be.
+    unconnected: Option<mpsc::Sender<()>>,
+    /// Held until all may start.
+    gate: &'a Mutex<()>,
 }
 
 impl Observer for Collector<'_> {
     fn started(&mut self, setup: &Setup) {
         self.trial.setup = Some(setup.clone());
-        (self.when_connected)();
+        self.unconnected = None;
+        drop(self.gate.lock());
     }
 
     fn measured(&mut self, row: Row) {
@@ -37,11 +44,34 @@ impl Observer for Collector<'_> {
 }
 
 impl Trial {
-    /// Traffic starts once `when_connected` has returned.
-    pub fn run(benchmark: &Benchmark, when_connected: &dyn Fn()) -> Self {
-        let mut collector = Collector { trial: Self::default(), when_connected };
-        let error = benchmark.run_as_client(&mut collector).err();
-        Self { error, ..collector.trial }
+    pub fn run(benchmark: Benchmark) -> Self {
+        Self::side_by_side(&[benchmark], || {}).remove(0)
+    }
+
+    /// All traffic starts together, once every trial is connected or has failed and `when_connected` has returned.
+    /// Each has a new thread, which it binds near its own device.
+    pub fn side_by_side(benchmarks: &[Benchmark], when_connected: impl FnOnce()) -> Vec<Self> {
+        let (gate, (unconnected, all_connected)) = (&Mutex::new(()), mpsc::channel());
+        thread::scope(|scope| {
+            let closed = gate.lock();
+            let start = |benchmark| {
+                let mut collector = Collector { trial: Self::default(), unconnected: Some(unconnected.clone()), gate };
+                scope.spawn(move || {
+                    let error = Benchmark::run_as_client(benchmark, &mut collector).err();
+                    Self { error, ..collector.trial }
+                })
+            };
+            let threads: Vec<_> = benchmarks.iter().map(start).collect();
+            drop(unconnected);
+            // Nothing is ever sent: the wait ends with the last sender.
+            let _ = all_connected.recv();
+            when_connected();
+            drop(closed);
+            threads
+                .into_iter()
+                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        })
     }
 
     /// Wrong data counts as a failure too.

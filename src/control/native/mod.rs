@@ -1,5 +1,6 @@
 //! rdmaperf's own dialect: the client's plan drives the test, both ends keep a heartbeat, and failures are explained.
 
+pub mod roll;
 mod wire;
 
 use std::cell::Cell;
@@ -13,6 +14,7 @@ use super::{Dialect, NextBatch, Notice, Request};
 use crate::error::{Error, ErrorKind, Result, fail};
 use crate::fabric::{MTUS, QpAddress};
 use crate::host::signals;
+use crate::measurement::node::Survey;
 use crate::measurement::{EndReport, Endpoint, Readiness};
 use crate::plan::{Role, Round};
 
@@ -23,6 +25,7 @@ const EVENTUALLY: Duration = Duration::from_secs(1800);
 /// How long an interrupted end still waits for the figures of the round.
 const AFTER_INTERRUPTION: Duration = Duration::from_secs(1);
 const FRAME_LIMIT_FOR_STRANGERS: u64 = 1024;
+const MOST_DEVICES: usize = 1024;
 
 pub struct Native {
     wire: Wire,
@@ -84,11 +87,34 @@ impl Native {
         }
     }
 
-    /// For a server, which needs no request of its own in this dialect.
+    pub fn ask_for_survey(&self) -> Result<Survey> {
+        self.answer_challenge()?;
+        match self.swap(Message::Inspect)? {
+            Message::Survey(survey)
+                if survey.node.nics.len() <= MOST_DEVICES && survey.node.gpus.len() <= MOST_DEVICES =>
+            {
+                Ok(*survey)
+            }
+            _ => Err(self.wire.nonsense()),
+        }
+    }
+
+    pub fn send_survey(&self, survey: Survey) -> Result<()> {
+        self.wire.send(&Message::Survey(survey.into()))
+    }
+
+    /// For a server of one test, which needs no request of its own in this dialect.
     pub fn await_request(&mut self) -> Result<Request> {
+        self.await_errand()?.ok_or_else(|| Error::failed("it runs one test only. Start `rdmaperf serve` in its place."))
+    }
+
+    /// `None` if the client wants a survey, and no test.
+    pub fn await_errand(&mut self) -> Result<Option<Request>> {
         self.challenge()?;
         match self.receive(PROMPTLY, Duration::ZERO)? {
-            Message::Request(request) => Ok(*request),
+            Message::Request(request) => Ok(Some(*request)),
+            Message::Inspect => Ok(None),
+            Message::Roll(_) => fail!("it is no rank of this job. Give the job another port with -p."),
             _ => Err(self.wire.nonsense()),
         }
     }

@@ -4,11 +4,13 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
+use super::roll::Roll;
 use crate::control::auth::{Nonce, Proof};
 use crate::control::link::{Arrival, Link, READ_TICK};
 use crate::control::{NextBatch, Notice, Request};
 use crate::error::{Error, Result, fail, failure};
 use crate::fabric::QpAddress;
+use crate::measurement::node::Survey;
 use crate::measurement::{EndReport, Endpoint, Readiness};
 use crate::plan::Role;
 
@@ -22,6 +24,10 @@ pub enum Message {
     Challenge(Option<Nonce>),
     Proof(Proof),
     Request(Box<Request>),
+    /// In place of a request: describe your node.
+    Inspect,
+    Survey(Box<Survey>),
+    Roll(Roll),
     Endpoint(Box<Endpoint>),
     QueuePairs(Vec<QpAddress>),
     Connected(Readiness),

@@ -5,13 +5,15 @@ mod acceptance;
 mod cluster;
 mod comparison;
 mod explanation;
+mod pair;
 
 use serde::{Deserialize, Serialize};
 
 pub use acceptance::{Acceptance, Check, CheckKind, CheckResult, RailResult};
-pub use cluster::{Cluster, ClusterNode, ClusterRail, PairResult};
+pub use cluster::{Cluster, ClusterNode, ClusterRail};
 pub use comparison::{Comparison, DataPath, PathFailure, PathFigures};
 pub use explanation::{Ceiling, Conclusion, Intervals, Percentile};
+pub use pair::PairResult;
 
 use super::{Endpoint, Readiness, Row};
 use crate::units::BandwidthUnit;

@@ -1,0 +1,203 @@
+//! The options of `rdmaperf accept`.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::Parser;
+
+use super::flags::Flags;
+use super::profile::{self, Profile};
+use super::small_file::read_small_text;
+use super::suite;
+use super::values::{self, List};
+use crate::analysis::acceptance::Criteria;
+use crate::analysis::cluster::schedule::Pattern;
+use crate::error::{Error, Result, refuse};
+use crate::host::launcher::Launch;
+use crate::measurement::saved::{Acceptance, Check, CheckKind, Document, SCHEMA};
+use crate::plan::MemoryKind;
+use crate::units::MIB;
+use crate::workflows::accept::{Accept, Scope};
+
+pub const OWN_OPTIONS: &[&str] = &[
+    "ib_dev",
+    "ib_port",
+    "peer_dev",
+    "bidirectional",
+    "reversed",
+    "post_list",
+    "outs",
+    "use_cuda",
+    "use_cuda_bus_id",
+    "rails",
+    "profile",
+    "min_gbps",
+    "min_percent",
+    "max_latency_us",
+    "baseline",
+    "tolerance",
+    "skip",
+    "ssh",
+    "ssh_command",
+    "pattern",
+    "open",
+];
+
+/// The ranks of a large job start many seconds apart.
+const CLUSTER_CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Parser)]
+#[command(
+    rename_all = "snake_case",
+    about = "Test every rail, alone and all at once, and judge it. HOST runs `rdmaperf serve`. Under srun or mpirun, \
+             test the whole job; HOST is then rank 0's, and seldom needed."
+)]
+pub struct AcceptFlags {
+    /// What the nodes should have and reach: a TOML file, or 8x400G, 8x200G or soft-roce-ci
+    #[arg(long, value_name = "PROFILE", help_heading = "Acceptance")]
+    profile: Option<PathBuf>,
+    /// This node's and the far one's device of each rail [default: all but bonded ports, paired]
+    #[arg(long, value_name = "A:B,C:D", value_parser = values::rails, help_heading = "Acceptance")]
+    rails: Option<List<[String; 2]>>,
+    /// The share of its ceiling that a rail must reach [default: 95, unless another mark is given]
+    #[arg(long, value_name = "PERCENT", value_parser = values::percent, help_heading = "Acceptance")]
+    min_percent: Option<f64>,
+    /// The bandwidth that a rail must reach
+    #[arg(long, value_name = "GBPS", value_parser = values::positive, help_heading = "Acceptance")]
+    min_gbps: Option<f64>,
+    /// The most that the median round trip of a read may take
+    #[arg(long, value_name = "USEC", value_parser = values::positive, help_heading = "Acceptance")]
+    max_latency_us: Option<f64>,
+    /// The --json of an earlier run, whose bandwidths this one must reach
+    #[arg(long, value_name = "FILE", help_heading = "Acceptance")]
+    baseline: Option<PathBuf>,
+    /// How far below the baseline still passes [default: 10]
+    #[arg(long, value_name = "PERCENT", value_parser = values::percent, help_heading = "Acceptance")]
+    tolerance: Option<f64>,
+    /// Checks to leave out: write, read, latency, data, host, gpu, alone, together
+    #[arg(long, value_name = "CHECK,...", value_parser = values::skip_list, help_heading = "Acceptance")]
+    skip: Option<List<&'static str>>,
+    /// Start the far end through ssh; HOST may be USER@HOST
+    #[arg(long, help_heading = "Acceptance")]
+    ssh: bool,
+    /// The same with this command, such as 'ssh -p 2222 -i key'
+    #[arg(long, value_name = "COMMAND", help_heading = "Acceptance")]
+    ssh_command: Option<String>,
+    /// all_pairs, quick, ring, bisection or incast [default: all_pairs up to 16 ranks, then quick]
+    #[arg(long, value_name = "NAME", value_parser = values::pattern, help_heading = "Under a launcher")]
+    pattern: Option<Pattern>,
+    /// Let ranks on other hosts in without a token
+    #[arg(long, help_heading = "Under a launcher")]
+    open: bool,
+    #[command(flatten)]
+    test: Flags,
+}
+
+impl AcceptFlags {
+    pub fn resolve(mut self) -> Result<Accept> {
+        let profile = self.profile.as_deref().map(profile::load).transpose()?.unwrap_or_default();
+        let scope = self.scope()?;
+        let rails = self.named_rails(&profile)?;
+        let checks = checks(self.skip.as_ref().map_or(&profile.skip, |list| &list.0))?;
+        let criteria = Criteria {
+            rails: profile.rails,
+            rate_gbps: profile.rate_gbps,
+            gpus: profile.gpus,
+            min_percent: self.min_percent.or(profile.min_percent),
+            min_gbps: self.min_gbps.or(profile.min_gbps),
+            max_latency_us: self.max_latency_us.or(profile.max_latency_us),
+            baseline: self.baseline.as_deref().map(baseline).transpose()?,
+            tolerance_percent: self.tolerance.or(profile.tolerance_percent),
+        };
+        if let Scope::Cluster { launch, .. } = &scope {
+            self.test.host = self.test.host.or(launch.first_host.clone());
+            self.test.control.connect_timeout.get_or_insert(CLUSTER_CONNECT_TIMEOUT);
+        }
+        let template = suite::template(self.test)?;
+        let gpu = if let MemoryKind::Cuda(memory) = &template.placement.memory { Some(memory.clone()) } else { None };
+        let profile = self.profile.map(|name| name.display().to_string());
+        Ok(Accept { template, criteria, profile, rails, checks, gpu, scope })
+    }
+
+    fn scope(&self) -> Result<Scope> {
+        let (has_host, loopback) = (self.test.host.is_some(), self.test.test.loopback);
+        let ssh = self.ssh_command.as_deref().or(self.ssh.then_some("ssh"));
+        let launch = Launch::detect().filter(|_| !loopback && ssh.is_none());
+        let in_cluster = launch.is_some();
+        let mistakes = [
+            (ssh.is_some() && !has_host, "--ssh needs the far host, as in `rdmaperf accept --ssh HOST`."),
+            (
+                !has_host && !loopback && !in_cluster,
+                "accept needs a far end: a host that runs `rdmaperf serve`, --ssh HOST, --loopback, or several ranks of srun or mpirun.",
+            ),
+            (
+                !in_cluster && (self.pattern.is_some() || self.open),
+                "--pattern and --open are for several ranks of srun or mpirun.",
+            ),
+            (
+                in_cluster && (self.baseline.is_some() || self.max_latency_us.is_some()),
+                "--baseline and --max_latency_us are for two nodes. A cluster is judged by --min_percent or --min_gbps.",
+            ),
+            (self.tolerance.is_some() && self.baseline.is_none(), "--tolerance needs --baseline FILE."),
+            (
+                self.test.control.rdma_cm || self.test.control.comm_rdma_cm,
+                "rdma_cm reaches one rail by one address, and accept needs them all. Leave out -R and -z.",
+            ),
+        ];
+        if let Some((_, advice)) = mistakes.iter().find(|(made, _)| *made) {
+            refuse!("{advice}");
+        }
+        let words = |command| shlex::split(command).filter(|words| !words.is_empty());
+        let ssh = ssh
+            .map(|command| words(command).ok_or(Error::usage("--ssh_command is empty, or has an open quote.")))
+            .transpose()?;
+        Ok(launch.map_or(Scope::TwoNodes { ssh }, |launch| Scope::Cluster {
+            launch,
+            pattern: self.pattern,
+            open: self.open,
+        }))
+    }
+
+    /// `-d` and `--peer_dev` name one rail.
+    fn named_rails(&self, profile: &Profile) -> Result<Vec<[String; 2]>> {
+        let path = &self.test.path;
+        let name = |device: &String, port: Option<u8>| format!("{device}/{}", port.unwrap_or(1));
+        match (&self.rails, &path.ib_dev) {
+            (Some(_), Some(_)) => refuse!("-d and --rails both name this node's devices. Give one of them."),
+            (_, None) if path.peer_dev.is_some() || path.ib_port.is_some() => {
+                refuse!("--peer_dev and -i need -d here.")
+            }
+            (Some(rails), None) => Ok(rails.0.clone()),
+            (None, None) => Ok(profile.devices.clone()),
+            (None, Some(device)) => {
+                let near = name(device, path.ib_port);
+                Ok(vec![[near.clone(), path.peer_dev.as_ref().map_or(near, |(device, port)| name(device, *port))]])
+            }
+        }
+    }
+}
+
+fn checks(skip: &[&str]) -> Result<Vec<Check>> {
+    let kept = |names: [&'static str; 2]| {
+        [false, true].into_iter().filter(move |&second| !skip.contains(&names[usize::from(second)]))
+    };
+    let tests = || CheckKind::ALL.into_iter().filter(|test| !skip.contains(&test.name()));
+    let settings =
+        kept(["alone", "together"]).flat_map(|together| kept(["host", "gpu"]).map(move |gpu| (together, gpu)));
+    let checks: Vec<_> =
+        settings.flat_map(|(together, gpu)| tests().map(move |test| Check { test, gpu, together })).collect();
+    if checks.is_empty() {
+        refuse!("--skip leaves nothing to test.");
+    }
+    Ok(checks)
+}
+
+fn baseline(path: &Path) -> Result<Acceptance> {
+    match serde_json::from_str::<Document<Acceptance>>(&read_small_text("--baseline", path, 64 * MIB)?) {
+        Ok(document) if document.schema <= SCHEMA && !document.body.rails.is_empty() => Ok(document.body),
+        _ => refuse!(
+            "--baseline {} has no rails that this release can read. Give it the --json of an earlier accept.",
+            path.display()
+        ),
+    }
+}

@@ -1,0 +1,263 @@
+//! Rank 0's part: it runs the schedule, goes on without ranks that are lost, and gives the verdict.
+
+use std::collections::BTreeSet;
+
+use super::muster::{Arrival, muster};
+use crate::analysis::cluster::schedule::{Pattern, Step, retests};
+use crate::analysis::cluster::{self, Member};
+use crate::analysis::node_findings::about_node;
+use crate::control::Dialect;
+use crate::control::roll::{Order, Reading, Roll};
+use crate::error::{Error, Result, fail};
+use crate::host::launcher::Launch;
+use crate::host::signals;
+use crate::measurement::saved::{Cluster, ClusterNode, PairResult, Verdict};
+use crate::report;
+use crate::units::format_figure;
+use crate::workflows::accept::{Accept, note_on_cpus};
+use crate::workflows::progress::Progress;
+use crate::workflows::server::Listener;
+use crate::workflows::sink::{Ending, Sink};
+use crate::workflows::{Contact, Exit, console, trial};
+
+/// Up to this many ranks, all pairs take about a minute.
+const MOST_FOR_ALL_PAIRS: u32 = 16;
+
+pub struct Coordinator<'a> {
+    accept: &'a Accept,
+    sink: Sink,
+    listener: Listener,
+    size: u32,
+    open: bool,
+}
+
+/// The three lists are by rank.
+struct Job<'a> {
+    accept: &'a Accept,
+    arrivals: Vec<Option<Arrival>>,
+    members: Vec<Member>,
+    /// Its `nodes` is the third list.
+    cluster: Cluster,
+    has_marks: bool,
+}
+
+impl<'a> Coordinator<'a> {
+    pub fn new(accept: &'a Accept, launch: &Launch, open: bool) -> Result<Self> {
+        let sink = Sink::claim(&accept.template.outputs.targets)?;
+        let listener = Listener::bind(&Contact { bind_address: None, ..accept.template.contact.clone() })?;
+        Ok(Self { accept, sink, listener, size: launch.size, open })
+    }
+
+    pub fn run(self, pattern: Option<Pattern>) -> Result<Exit> {
+        let pattern =
+            pattern.unwrap_or(if self.size <= MOST_FOR_ALL_PAIRS { Pattern::AllPairs } else { Pattern::Quick });
+        let mut job = Job::new(self.accept, muster(self.listener, &self.accept.template.contact, self.open, self.size));
+        let outcome = job.run(pattern);
+        let Job { arrivals, cluster, .. } = job.judged(pattern);
+        cluster.notes.iter().for_each(|note| console::note(note));
+        self.sink.show(&report::cluster::render(&cluster))?;
+        let failed = cluster.nodes.iter().filter(|node| node.verdict == Verdict::Fail).count();
+        let slow = cluster.pairs.iter().filter(|pair| !pair.slow_rails.is_empty()).count();
+        let shortfall = (failed + slow > 0)
+            .then(|| format!("{failed} of {} nodes did not pass, and {slow} pairs were slow.", self.size));
+        // The files come first, because a launcher may end this rank once the others have gone.
+        let exit = self.sink.finish("cluster", Ending::new(outcome.err(), shortfall), cluster);
+        arrivals.iter().flatten().for_each(|arrival| _ = arrival.channel.tell(Roll::Dismiss));
+        exit
+    }
+}
+
+impl<'a> Job<'a> {
+    fn new(accept: &'a Accept, arrivals: Vec<Option<Arrival>>) -> Self {
+        let mut cluster = Cluster { local: trial::this_end(), profile: accept.profile.clone(), ..Cluster::default() };
+        let (mut members, mut rails, mut surveyed) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for (arrival, rank) in arrivals.iter().zip(0..) {
+            let host = arrival.as_ref().map(|arrival| arrival.joining.host.clone()).unwrap_or_default();
+            let name = if host.is_empty() { format!("rank {rank}") } else { format!("{host} (rank {rank})") };
+            let offer = arrival.as_ref().map(|arrival| &arrival.joining.offer);
+            let reason = match offer {
+                None => {
+                    Some("It never called rank 0. See its output, and check the token and the firewall.".to_owned())
+                }
+                Some(Err(reason)) => Some(reason.clone()),
+                Some(Ok(offer)) => accept.criteria.missing_gpus(&offer.survey.node, &name),
+            };
+            let offer = offer.and_then(|offer| offer.as_ref().ok());
+            if let Some(offer) = offer.filter(|_| surveyed.insert(host.clone())) {
+                cluster.findings.extend(about_node(&offer.survey.node).into_iter().map(|finding| finding.on(&host)));
+                cluster.notes.extend(note_on_cpus(&name, offer.cpus, offer.rails.len()));
+            }
+            rails.push(offer.map(|offer| offer.rails.clone()).unwrap_or_default());
+            members.push(Member { name, rails: Vec::new(), is_lost: offer.is_none() });
+            cluster.nodes.push(ClusterNode { rank, host, verdict: Verdict::Pass, reason });
+        }
+        for (member, rails) in members.iter_mut().zip(cluster::align(&rails, accept.criteria.rails.unwrap_or(1))) {
+            member.rails = rails;
+        }
+        let has_gpu = accept.gpu.is_some() || rails.iter().flatten().any(|end| end.gpu.is_some());
+        let memory =
+            if has_gpu && accept.checks.iter().any(|check| check.gpu) { "each rail's GPU" } else { "host memory" };
+        cluster.notes.push(format!("Each pair writes from {memory}, on all its rails at once."));
+        Self { accept, arrivals, members, cluster, has_marks: false }
+    }
+
+    fn present(&self) -> Vec<u32> {
+        self.members.iter().zip(0..).filter(|(member, _)| !member.is_lost).map(|(_, rank)| rank).collect()
+    }
+
+    fn run(&mut self, pattern: Pattern) -> Result<()> {
+        signals::check()?;
+        if self.present().len() < 2 {
+            fail!("fewer than two ranks can take part, so there is no pair to test.");
+        }
+        self.run_steps(&pattern.steps(&self.present()), pattern)?;
+        if pattern != Pattern::Quick {
+            return Ok(());
+        }
+        self.settle(pattern);
+        let slow_pairs = self.cluster.pairs.iter().filter(|pair| !pair.slow_rails.is_empty());
+        let in_slow_pairs: BTreeSet<_> = slow_pairs.flat_map(|pair| [pair.from, pair.to]).collect();
+        // A node whose partner was lost, or lacked a rail, has yet to show what it can do.
+        let mut tested = BTreeSet::new();
+        for pair in &self.cluster.pairs {
+            let rails = pair.average_gbps.iter().enumerate().filter(|(_, gbps)| gbps.is_some());
+            tested.extend(rails.flat_map(|(rail, _)| [(pair.from, rail), (pair.to, rail)]));
+        }
+        let is_cleared =
+            |&rank: &u32| (0..self.members[rank as usize].rails.len()).all(|rail| tested.contains(&(rank, rail)));
+        let (good, suspects): (Vec<_>, Vec<_>) =
+            self.present().into_iter().partition(|rank| is_cleared(rank) && !in_slow_pairs.contains(rank));
+        let next_round = self.cluster.pairs.last().map_or(0, |pair| pair.round + 1);
+        self.run_steps(&retests(next_round, &suspects, &good), pattern)
+    }
+
+    fn run_steps(&mut self, steps: &[Step], pattern: Pattern) -> Result<()> {
+        let progress = Progress::new(steps.len());
+        for step in steps {
+            progress.begin(&format!("round {}", step.round + 1));
+            self.run_step(step, pattern);
+            signals::check()?;
+        }
+        Ok(())
+    }
+
+    /// Does nothing with a rank that is lost, and loses one with which `exchange` goes wrong.
+    fn with<T>(&mut self, rank: u32, exchange: impl FnOnce(&mut Arrival) -> Result<T>) -> Option<T> {
+        let rank = rank as usize;
+        let error: Error = match exchange(self.arrivals[rank].as_mut().filter(|_| !self.members[rank].is_lost)?) {
+            Ok(answer) => return Some(answer),
+            Err(_) if signals::interrupted() => return None,
+            Err(error) => error,
+        };
+        self.members[rank].is_lost = true;
+        self.cluster.nodes[rank].reason =
+            Some(format!("It was lost during the run: {}", error.to_string().replace("the client", "this rank")));
+        None
+    }
+
+    /// The order, and the place of each of its rails.
+    fn order(&self, from: u32, to: u32) -> Option<(Order, Vec<usize>)> {
+        let usable = |rank: u32, place: usize| {
+            let member = Some(&self.members[rank as usize]).filter(|member| !member.is_lost)?;
+            member.rails[place].clone().filter(|end| !self.accept.criteria.faults(Some(end), "").cannot_run)
+        };
+        let places = 0..self.members[from as usize].rails.len();
+        let (rails, places): (Vec<_>, Vec<_>) =
+            places.filter_map(|place| Some(([usable(from, place)?, usable(to, place)?], place))).unzip();
+        let target = self.arrivals[to as usize].as_ref().filter(|_| !rails.is_empty())?;
+        Some((Order { host: target.address, port: target.joining.offer.as_ref().ok()?.port, rails }, places))
+    }
+
+    fn run_step(&mut self, step: &Step, pattern: Pattern) {
+        self.call_roll();
+        let mut running = Vec::new();
+        for &(from, to) in &step.flows {
+            if let Some((order, places)) = self.order(from, to) {
+                running.extend(
+                    self.with(from, |sender| sender.channel.tell(Roll::Order(order))).map(|()| (from, to, places)),
+                );
+            }
+        }
+        for (from, ..) in &running {
+            self.with(
+                *from,
+                |Arrival { channel, .. }| {
+                    if channel.hear()? == Roll::Armed { Ok(()) } else { Err(channel.out_of_turn()) }
+                },
+            );
+        }
+        running.iter().for_each(|(from, ..)| _ = self.with(*from, |sender| sender.channel.tell(Roll::Go)));
+        let mut flows = Vec::new();
+        for (from, to, places) in running {
+            let readings = self.with(from, |Arrival { channel, .. }| match channel.hear()? {
+                Roll::Readings(readings) if readings.len() == places.len() => Ok(readings),
+                _ => Err(channel.out_of_turn()),
+            });
+            flows.extend(readings.map(|readings| (from, to, places.into_iter().zip(readings).collect::<Vec<_>>())));
+        }
+        // The senders of an incast share one link, so it is their sum that must reach the mark.
+        let mut sums = vec![0.0; self.members[0].rails.len()];
+        for (place, reading) in flows.iter().flat_map(|(_, _, readings)| readings) {
+            sums[*place] += reading.as_ref().map_or(0.0, |reading| reading.gbps);
+        }
+        for (from, to, readings) in flows {
+            let mut pair = PairResult {
+                round: step.round,
+                from,
+                to,
+                average_gbps: vec![None; sums.len()],
+                slow_rails: Vec::new(),
+                error: None,
+            };
+            for (place, reading) in readings {
+                let is_slow = match reading {
+                    Ok(Reading { gbps, ceiling_gbps }) => {
+                        let (mark, judged) = (
+                            self.accept.criteria.mark(ceiling_gbps),
+                            if pattern == Pattern::Incast { sums[place] } else { gbps },
+                        );
+                        (pair.average_gbps[place], self.has_marks) = (Some(gbps), self.has_marks || mark.is_some());
+                        mark.is_some_and(|(mark, _)| judged < mark)
+                    }
+                    Err(error) => {
+                        pair.error.get_or_insert(error);
+                        true
+                    }
+                };
+                pair.slow_rails.extend(is_slow.then_some(place));
+            }
+            self.cluster.pairs.push(pair);
+        }
+    }
+
+    /// Finds the ranks that have died while nothing was asked of them.
+    fn call_roll(&mut self) {
+        self.present().into_iter().for_each(|rank| _ = self.with(rank, |arrival| arrival.channel.check_peer()));
+    }
+
+    /// Drops the pairs that a lost rank spoiled. Where there was no mark, returns the one that the others set.
+    fn settle(&mut self, pattern: Pattern) -> Option<f64> {
+        self.call_roll();
+        let is_lost = |rank: u32| self.members[rank as usize].is_lost;
+        self.cluster.pairs.retain(|pair| pair.slow_rails.is_empty() || !(is_lost(pair.from) || is_lost(pair.to)));
+        (!self.has_marks && pattern != Pattern::Incast)
+            .then(|| cluster::mark_outliers(&mut self.cluster.pairs))
+            .flatten()
+    }
+
+    fn judged(mut self, pattern: Pattern) -> Self {
+        let relative_mark = self.settle(pattern);
+        let Self { cluster, members, accept, .. } = &mut self;
+        cluster.notes.extend(relative_mark.map(|gbps| {
+            format!("There is no line rate and no --min_gbps, so a pair is slow only below {} Gb/s, a quarter of what the better ones reach.", format_figure(gbps))
+        }));
+        cluster.pattern = pattern.to_string();
+        (cluster.rails, cluster.conclusion) = cluster::judge(members, &cluster.pairs, &accept.criteria);
+        let failing: BTreeSet<_> =
+            cluster.rails.iter().filter(|rail| rail.verdict == Verdict::Fail).map(|rail| rail.rank).collect();
+        for node in &mut cluster.nodes {
+            node.verdict = Verdict::passed_if(node.reason.is_none() && !failing.contains(&node.rank));
+        }
+        self
+    }
+}

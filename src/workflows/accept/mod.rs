@@ -1,0 +1,54 @@
+//! `rdmaperf accept`: tests every rail, between two nodes or across a cluster, and judges it.
+
+mod checks;
+mod cluster;
+mod ssh;
+mod two_nodes;
+
+use super::Exit;
+use super::benchmark::Benchmark;
+use crate::analysis::acceptance::Criteria;
+use crate::analysis::cluster::schedule::Pattern;
+use crate::error::Result;
+use crate::host::launcher::Launch;
+use crate::measurement::saved::Check;
+use crate::plan::CudaMemory;
+
+pub struct Accept {
+    /// A `write_bw` with the options that were typed.
+    pub template: Benchmark,
+    pub criteria: Criteria,
+    pub profile: Option<String>,
+    /// This node's and the far one's device of each rail. Empty to have them found.
+    pub rails: Vec<[String; 2]>,
+    /// In the order in which they run.
+    pub checks: Vec<Check>,
+    /// Use this on every rail, and not each rail's own GPU.
+    pub gpu: Option<CudaMemory>,
+    pub scope: Scope,
+}
+
+pub enum Scope {
+    /// With the words of the ssh command that starts the far end, if one does.
+    TwoNodes {
+        ssh: Option<Vec<String>>,
+    },
+    Cluster {
+        launch: Launch,
+        pattern: Option<Pattern>,
+        open: bool,
+    },
+}
+
+pub fn run(accept: &Accept) -> Result<Exit> {
+    match &accept.scope {
+        Scope::TwoNodes { ssh } => two_nodes::run(accept, ssh.as_deref()),
+        Scope::Cluster { launch, pattern, open } => cluster::run(accept, launch, *pattern, *open),
+    }
+}
+
+/// Rails that run at once and share a CPU measure the scheduler.
+fn note_on_cpus(name: &str, cpus: usize, rails: usize) -> Option<String> {
+    (cpus < rails)
+        .then(|| format!("{name} may use {cpus} CPUs for {rails} rails at once, which can make them look slow."))
+}
