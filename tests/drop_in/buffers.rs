@@ -34,7 +34,8 @@ fn on_demand_paging_and_strict_ordering_reach_the_registration() {
 
 #[test]
 fn gpu_memory_is_never_replaced_by_host_memory() {
-    let run = End::linked("ib_write_bw --loopback --use_cuda=0").modelled().run().failed(1, &["CUDA"]);
+    let run = End::linked("ib_write_bw --loopback --use_cuda=0").modelled().without_cuda().run();
+    let run = run.failed(1, &["CUDA"]);
     assert!(run.rows().is_empty());
 }
 

@@ -2,7 +2,7 @@
 
 use crate::rig::cases::{at_most, every_pairing};
 use crate::rig::runs::{Side, pair};
-use crate::rig::tamper;
+use crate::support::tamper;
 
 const TOOLS: [&str; 3] = ["write_bw", "read_bw", "send_bw"];
 const TRAFFIC: &str = "-q 2 -n 12 -s 20000";

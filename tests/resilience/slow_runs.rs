@@ -5,10 +5,10 @@ use std::time::Instant;
 use crate::rig::cases::side_by_side;
 use crate::rig::guest::{SpareLink, shell};
 use crate::rig::runs::{AFTER_SILENCE, Side, pair};
-use crate::rig::tamper;
 use crate::support::end::End;
 use crate::support::model;
 use crate::support::pair::Pair;
+use crate::support::tamper;
 
 /// Two messages, 12.5 s apart.
 const TRICKLE: &str = "-n 2 -s 64 --rate_limit 0.08 --rate_units p";

@@ -73,6 +73,13 @@ impl End {
         self.env("LD_PRELOAD", model::library()).env("MODEL_LOG", log)
     }
 
+    /// Its libraries are looked for in `folder` first.
+    pub fn libraries_from(self, folder: &Path) -> Self {
+        let inherited = library_path_without_cargos();
+        let rest = env::split_paths(&inherited).filter(|path| !path.as_os_str().is_empty());
+        self.env("LD_LIBRARY_PATH", env::join_paths([folder.to_owned()].into_iter().chain(rest)).unwrap())
+    }
+
     pub fn spawn(self) -> Running {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).env("LD_LIBRARY_PATH", library_path_without_cargos()).envs(self.environment);

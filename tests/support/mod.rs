@@ -5,6 +5,8 @@
 #![allow(dead_code)]
 
 pub mod capture;
+pub mod compile;
+pub mod cuda;
 pub mod end;
 pub mod faults;
 pub mod model;
@@ -13,6 +15,7 @@ pub mod process;
 pub mod report;
 pub mod rxe;
 pub mod sysfs;
+pub mod tamper;
 pub mod wait;
 
 pub const BANDWIDTH_TOOLS: [&str; 4] = ["write_bw", "read_bw", "send_bw", "atomic_bw"];

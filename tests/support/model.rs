@@ -1,42 +1,19 @@
 //! The modelled NIC: building it, holding it up, and reading what it saw.
 
 use std::collections::HashMap;
-use std::fs;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::NamedTempFile;
 
+use super::compile::shared_library;
 use super::end::End;
 use super::process::Running;
 
-const SOURCE: &str = include_str!("../model/model-nic.c");
-
-/// Compiled once for each version of the source; the guest finds what the host compiled.
 pub fn library() -> &'static Path {
-    static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
-        let mut hasher = DefaultHasher::new();
-        SOURCE.hash(&mut hasher);
-        let name = format!("model-nic-{:016x}.so", hasher.finish());
-        let library = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-        if !library.exists() {
-            compile(&library);
-        }
-        library
-    });
+    static LIBRARY: LazyLock<PathBuf> =
+        LazyLock::new(|| shared_library("model-nic.so", include_str!("../model/model-nic.c"), ""));
     &LIBRARY
-}
-
-fn compile(library: &Path) {
-    let directory = library.parent().unwrap();
-    fs::create_dir_all(directory).unwrap();
-    let work = TempDir::new_in(directory).unwrap();
-    let (source, built) = (work.path().join("model-nic.c"), work.path().join("built"));
-    fs::write(&source, SOURCE).unwrap();
-    let compiler = End::program("cc -O2 -Wall -shared -fPIC -o").arg(&built);
-    compiler.arg(source).run().succeeded();
-    fs::rename(built, library).unwrap();
 }
 
 /// Keeps the model's first completion back, which stops a run inside its measured window.
@@ -63,7 +40,7 @@ pub struct ModelLog(Vec<Event>);
 
 #[derive(Clone, Debug)]
 pub struct Event {
-    name: String,
+    pub name: String,
     fields: HashMap<String, String>,
 }
 
@@ -77,6 +54,10 @@ impl ModelLog {
             Event { name, fields: fields.collect() }
         };
         Self(text.lines().map(event).collect())
+    }
+
+    pub fn in_order(&self) -> &[Event] {
+        &self.0
     }
 
     pub fn all(&self, name: &str) -> Vec<Event> {

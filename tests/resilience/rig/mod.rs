@@ -5,4 +5,3 @@ pub mod guest;
 pub mod relay;
 pub mod runs;
 pub mod service;
-pub mod tamper;
