@@ -15,6 +15,7 @@ pub mod process;
 pub mod report;
 pub mod rxe;
 pub mod sysfs;
+pub mod sysroot;
 pub mod tamper;
 pub mod wait;
 
