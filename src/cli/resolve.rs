@@ -57,7 +57,8 @@ pub fn benchmark(tool: Tool, as_perftest: bool, flags: Flags, mut notes: Vec<Str
     };
     // A server cannot know yet which way the traffic will run.
     if !is_server {
-        plan.for_memory([placement.memory.reach(), Default::default()])?;
+        let peer_memory = memory.peer_mem.clone().map(MemoryKind::from).unwrap_or_default();
+        plan.for_memory([placement.memory.reach(), peer_memory.reach()])?;
     }
     let contact = Contact {
         over_rdma_cm: control.rdma_cm || control.comm_rdma_cm,

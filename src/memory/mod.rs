@@ -7,6 +7,7 @@ mod mapping;
 pub mod pattern;
 
 use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::sync::Arc;
 
 pub use host::{HostBuffer, SharedByte};
@@ -28,8 +29,8 @@ pub trait Buffer: Backing {
         None
     }
 
-    /// The ways to register it, the best first. An error says why a way is closed.
-    fn offers(&self) -> Vec<(Registration, Result<Offer>)> {
+    /// The ways to register it, the best first. An error says why a way is closed. `root` holds the host's `sys`.
+    fn offers(&self, _root: &Path) -> Vec<(Registration, Result<Offer>)> {
         vec![(Registration::Pinned, Ok(Offer::default()))]
     }
 

@@ -90,6 +90,27 @@ impl MemoryKind {
         }
     }
 
+    pub fn name_with_gpu(&self) -> String {
+        match self {
+            Self::Cuda(CudaMemory { gpu: GpuChoice::Ordinal(ordinal), .. }) => format!("{}:{ordinal}", self.name()),
+            Self::Cuda(CudaMemory { gpu: GpuChoice::Address(address), .. }) => format!("{}:{address}", self.name()),
+            _ => self.name().to_owned(),
+        }
+    }
+
+    /// Whether a server that chose this gives a client what it `asked` for. One that names no GPU takes any.
+    pub fn satisfies(&self, asked: &Self) -> bool {
+        match (self, asked) {
+            (Self::Cuda(own), Self::Cuda(asked)) => {
+                own.kind == asked.kind
+                    && (asked.gpu == GpuChoice::Nearest || asked.gpu == own.gpu)
+                    && own.only_dmabuf >= asked.only_dmabuf
+                    && own.pcie_mapping >= asked.pcie_mapping
+            }
+            _ => self == asked,
+        }
+    }
+
     pub fn reach(&self) -> Reach {
         match self {
             Self::Cuda(CudaMemory { kind: CudaKind::Device | CudaKind::Managed, .. }) => Reach::NicOnly,

@@ -43,7 +43,7 @@ pub fn register(
         (0..total).step_by(each as usize).map(|offset| span_at(offset).map(halves)).collect::<Result<_>>()
     };
     let mut obstacles = String::new();
-    for (way, offer) in buffer.offers() {
+    for (way, offer) in buffer.offers(&host::topology::root_of(job.ports.device.sysfs_path())) {
         let way = if way == Registration::Pinned && access.on_demand { Registration::OnDemand } else { way };
         match offer.and_then(|offer| attempt(way, offer)) {
             Ok(spans) => return Ok((spans, way)),

@@ -49,6 +49,11 @@ pub fn resolve(job: &Job, paths: &Paths, remote: &Endpoint, sizes: &[u64]) -> Re
         .rx_depth
         .unwrap_or(usual_rx_depth(plan).next_multiple_of(recv_post_list).min(rx_limit).max(recv_post_list));
     if plan.receives(job.role) {
+        if let Some(most) = ring.filter(|&most| rx_depth > most) {
+            fail!(
+                "-r (--rx-depth) is {rx_depth}, but the ring of staged memory has room for {most}. Lower it, or raise -t."
+            );
+        }
         within("-r (--rx-depth)", rx_depth.into(), rx_limit.into())?;
     }
     let cannot_inline = plan.reach(job.role) == Reach::NicOnly;

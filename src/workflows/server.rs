@@ -86,11 +86,12 @@ impl Assignment {
         }
         (placement.device, placement.port) = (placement.device.or(asked.device.clone()), own.port.or(asked.port));
         match asked.memory.clone().map(MemoryKind::from) {
-            Some(kind) if own.memory == MemoryKind::Host || own.memory == kind => placement.memory = kind,
+            Some(kind) if own.memory == MemoryKind::Host => placement.memory = kind,
+            Some(kind) if own.memory.satisfies(&kind) => {}
             Some(kind) => fail!(
                 "the server's memory is {}, and --peer_mem is {} on the client. Leave out one of them.",
-                own.memory.name(),
-                kind.name()
+                own.memory.name_with_gpu(),
+                kind.name_with_gpu()
             ),
             None => {}
         }

@@ -71,12 +71,12 @@ impl DeviceBuffer {
         Ok(Offer { dmabuf: Some(dmabuf), if_refused: Some(if_refused.into()) })
     }
 
-    fn through_peermem(&self) -> Result<Offer> {
+    fn through_peermem(&self, root: &Path) -> Result<Offer> {
         if self.allocation.context.supports(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_SUPPORTED) == Some(false) {
             fail!("the GPU lacks the GPUDirect RDMA capability. Use a data-centre or professional GPU.");
         }
         // A container may not see the module, so only the device's answer decides.
-        let if_refused = match topology::has_peermem(Path::new("/")) {
+        let if_refused = match topology::has_peermem(root) {
             true => {
                 "The module is loaded, but not for this NIC's driver, or BAR1 is full. See dmesg, and `nvidia-smi -q -d MEMORY`."
             }
@@ -97,14 +97,14 @@ impl Buffer for DeviceBuffer {
         self.allocation.read(offset, bytes)
     }
 
-    fn offers(&self) -> Vec<(Registration, Result<Offer>)> {
+    fn offers(&self, root: &Path) -> Vec<(Registration, Result<Offer>)> {
         if self.options.kind == CudaKind::Managed {
             let if_refused = Some("Managed memory moves, so it needs a NIC with on-demand paging.".into());
             return vec![(Registration::OnDemand, Ok(Offer { dmabuf: None, if_refused }))];
         }
         let mut offers = vec![(Registration::Dmabuf, self.through_dmabuf())];
         if !(self.options.only_dmabuf || self.options.pcie_mapping) {
-            offers.push((Registration::Peermem, self.through_peermem()));
+            offers.push((Registration::Peermem, self.through_peermem(root)));
         }
         offers
     }

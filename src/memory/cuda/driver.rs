@@ -47,10 +47,12 @@ pub(super) fn too_old(function: &str) -> Error {
 pub(super) fn check(function: &str, code: CUresult) -> Result<()> {
     let advice = match code as u32 {
         0 => return Ok(()),
+        2 if function.contains("Host") => "The driver could not pin that much host memory. Lower -s, -q or -t",
         2 => "Lower -s or -q, or free the GPU: `nvidia-smi` shows who is using it",
         34 => "That is the toolkit's stub of libcuda. Take its `stubs` folder off LD_LIBRARY_PATH",
         46 => "The GPU is busy, or its compute mode forbids this. See `nvidia-smi -q -d COMPUTE`",
         100 => "The driver sees no GPU. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES; give a container the GPU",
+        801 => "This GPU or its kernel module lacks that. Try without --use_cuda_pcie_mapping or --cuda_mem_type",
         802 => "On a node with NVSwitches, start nvidia-fabricmanager",
         803 | 804 => "libcuda and the kernel module are of different versions. Reboot after a driver update",
         _ => "Check `nvidia-smi`, and look for Xid messages in dmesg",
