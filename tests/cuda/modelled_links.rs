@@ -1,0 +1,34 @@
+//! The model's slow GPUs and its several links. A modelled link is a ceiling, however busy the host is.
+
+use crate::runs::{cleanly, loopback};
+use crate::support::end::End;
+
+fn gbps(end: End) -> f64 {
+    cleanly(end.args("-n 8 -s 1M")).report().result().number("average_gbps")
+}
+
+#[test]
+fn a_slow_gpu_holds_back_the_messages_out_of_it_or_into_it() {
+    let cases = [
+        ("write_bw", "MODEL_SLOW_READS", "gpu0"),
+        ("write_bw", "MODEL_SLOW_WRITES", "gpu1"),
+        ("send_bw", "MODEL_SLOW_WRITES", "gpu1"),
+        ("read_bw", "MODEL_SLOW_READS", "gpu1"),
+        ("read_bw", "MODEL_SLOW_WRITES", "gpu0"),
+    ];
+    for (tool, variable, gpu) in cases {
+        let end = loopback(tool).args("--use_cuda=0 --peer_mem cuda:1").env("MODEL_GBPS", "4");
+        assert!(gbps(end.env(variable, gpu)) <= 1.01);
+    }
+}
+
+#[test]
+fn each_device_has_its_own_rate() {
+    let end = loopback("write_bw -d model1 --use_cuda=0").env("MODEL_DEVICES", "3").env("MODEL_GBPS", "400,1,400");
+    assert!(gbps(end) <= 1.01);
+}
+
+#[test]
+fn events_are_refused_without_a_crash() {
+    loopback("send_bw -e").run().failed(1, &["completion channel"]);
+}
