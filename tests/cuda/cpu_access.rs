@@ -2,10 +2,11 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use crate::runs::{PLACES, cleanly, loopback};
+use crate::runs::{PLACES, cleanly, loopback, two_ends};
 use crate::support::end::End;
-use crate::support::model::ModelLog;
+use crate::support::model::{self, ModelLog};
 use crate::support::pair::free_port;
+use crate::support::tamper;
 
 fn scatter_settings(log: &ModelLog) -> Vec<u64> {
     log.queue_pairs().iter().map(|qp| qp.number("scatter_to_cqe")).collect()
@@ -14,9 +15,14 @@ fn scatter_settings(log: &ModelLog) -> Vec<u64> {
 /// Without this, the other tests could pass on a rig that notices nothing.
 #[test]
 fn the_rig_crashes_a_cpu_that_touches_gpu_memory() {
-    let libraries = [crate::support::tamper::library(), crate::support::model::library()];
-    let end = loopback("write_bw -n 5 -Q 1 --use_cuda=0").env("MODEL_NO_DMABUF", "1").under("prlimit --core=0");
-    let run = end.env("LD_PRELOAD", std::env::join_paths(libraries).unwrap()).env("TAMPER", "flip 0 0 0").run();
+    let libraries = std::env::join_paths([tamper::library(), model::library()]).unwrap();
+    let ends = two_ends("write_bw", "-n 5 -Q 1 --use_cuda=0").with_client(|end| {
+        end.env("MODEL_NO_DMABUF", "1")
+            .env("LD_PRELOAD", libraries)
+            .env("TAMPER", "flip 0 0 0")
+            .under("prlimit --core=0")
+    });
+    let run = ends.start().finish().client;
     assert_eq!(run.status.signal(), Some(libc::SIGSEGV));
 }
 
