@@ -269,7 +269,7 @@ pub struct MemoryFlags {
 #[derive(Args)]
 #[command(rename_all = "snake_case")]
 pub struct CudaFlags {
-    /// Use this GPU's memory: its CUDA number, or auto for the one nearest the NIC
+    /// Use this GPU's memory, as in --use_cuda=0; auto is the one nearest the NIC
     #[arg(long, value_name = "GPU", value_parser = values::gpu)]
     pub use_cuda: Option<GpuChoice>,
     /// Use the memory of the GPU at this PCI address
