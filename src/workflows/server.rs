@@ -39,6 +39,11 @@ impl Listener {
             .map(Self::Tcp)
     }
 
+    /// For a TCP listener that was left to choose.
+    pub fn port(&self) -> u16 {
+        if let Self::Tcp(listener) = self { listener.port() } else { 0 }
+    }
+
     /// The outer error ends the listening; the inner one concerns one caller.
     pub fn next_caller(&mut self, check: impl FnMut() -> Result<()>) -> Result<Result<Caller>> {
         Ok(match self {
@@ -86,11 +91,12 @@ impl Assignment {
         }
         (placement.device, placement.port) = (placement.device.or(asked.device.clone()), own.port.or(asked.port));
         match asked.memory.clone().map(MemoryKind::from) {
-            Some(kind) if own.memory == MemoryKind::Host || own.memory == kind => placement.memory = kind,
+            Some(kind) if own.memory == MemoryKind::Host => placement.memory = kind,
+            Some(kind) if own.memory.satisfies(&kind) => {}
             Some(kind) => fail!(
                 "the server's memory is {}, and --peer_mem is {} on the client. Leave out one of them.",
-                own.memory.name(),
-                kind.name()
+                own.memory.name_with_gpu(),
+                kind.name_with_gpu()
             ),
             None => {}
         }
