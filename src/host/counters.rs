@@ -150,12 +150,7 @@ impl Counters {
         }
         if let (Some(statistics), Some(before), Some(after)) = (&self.statistics, &before.statistics, after.statistics)
         {
-            let readings = statistics.names().iter().zip(before.iter().zip(after));
-            for (name, (&before, after)) in readings.filter(|(name, _)| is_of_interest(name)).take(MOST_STATISTICS) {
-                let name = format!("ethtool/{name}");
-                let change = if CounterDelta::is_percentage(&name) { Some(after) } else { delta(&name, before, after) };
-                note(name, change, false);
-            }
+            changes(statistics.names(), before, &after).for_each(|(name, change)| note(name, change, false));
         }
         activity
     }
@@ -163,6 +158,15 @@ impl Counters {
 
 fn is_cached(name: &str) -> bool {
     name.starts_with("hw_counters/")
+}
+
+fn changes(names: &[String], before: &[u64], after: &[u64]) -> impl Iterator<Item = (String, Option<u64>)> {
+    let readings = names.iter().zip(before.iter().zip(after));
+    readings.filter(|(name, _)| is_of_interest(name)).take(MOST_STATISTICS).map(|(name, (&before, &after))| {
+        let name = format!("ethtool/{name}");
+        let change = if CounterDelta::is_percentage(&name) { Some(after) } else { delta(&name, before, after) };
+        (name, change)
+    })
 }
 
 /// Most of a driver's statistics, which may be thousands, are about the kernel's own traffic.
@@ -221,10 +225,11 @@ mod tests {
     }
 
     #[test]
-    fn statistics_of_single_queues_and_of_tcp_are_left_out() {
-        let kept = ["rx_prio3_pause", "rx_discards_phy", "outbound_pci_stalled_wr", "tx_pause_storm_error_events"];
-        assert_eq!(kept.map(is_of_interest), [true; 4]);
-        assert_eq!(["tx17_dropped", "rx_csum_complete", "ch0_poll"].map(is_of_interest), [false; 3]);
+    fn a_percentage_is_not_subtracted_and_the_kernels_own_traffic_is_left_out() {
+        let names = ["tx17_dropped", "rx_prio3_pause", "rx_csum_complete", "outbound_pci_stalled_wr"].map(String::from);
+        let found: Vec<_> = changes(&names, &[0, 5, 0, 40], &[9, 12, 9, 35]).collect();
+        let expected = [("ethtool/rx_prio3_pause", 7), ("ethtool/outbound_pci_stalled_wr", 35)];
+        assert_eq!(found, expected.map(|(name, change)| (name.to_owned(), Some(change))));
     }
 
     #[test]

@@ -85,6 +85,15 @@ mod tests {
     use super::*;
 
     #[test]
+    #[ignore = "needs the guest's veth pair: run scripts/test"]
+    fn a_veth_names_its_peer() {
+        let mut statistics = Statistics::open("veth0").unwrap();
+        let values = statistics.read().unwrap();
+        let place = statistics.names().iter().position(|name| name == "peer_ifindex").unwrap();
+        assert_eq!(Some(values[place]), crate::host::read_number("/sys/class/net/veth1/ifindex".as_ref()));
+    }
+
+    #[test]
     fn an_interface_without_statistics_has_none() {
         for name in ["lo", "", "no-such-netdev", "longer-than-any-interface-name"] {
             assert!(Statistics::open(name).is_none(), "{name}");

@@ -34,6 +34,7 @@ fn a_prefix_will_do_and_a_whole_name_beats_a_longer_one() {
     assert_all_mean("-b", &["--bidir"]);
     assert_all_mean("--report_gbits", &["--report_gbit", "--report-gb"]);
     assert_all_mean("-D 3", &["--dur=3", "--durat 3"]);
+    assert_all_mean("-e", &["--e", "--ev"]);
     assert_all_mean("-q 4", &["--qp 4"]);
     assert_all_mean("--rate_limit 4", &["--rate-limit=4"]);
 }

@@ -7,6 +7,7 @@ mod accounting;
 mod addressing;
 mod counters;
 mod devices;
+mod explain;
 mod figures;
 mod gid_choice;
 mod handshake;

@@ -33,6 +33,12 @@ impl Report {
         items.iter().cloned().map(Self).collect()
     }
 
+    /// Of the findings, in order.
+    #[track_caller]
+    pub fn codes(&self) -> Vec<String> {
+        self.list("findings").iter().map(|finding| finding["code"].as_str().unwrap().to_owned()).collect()
+    }
+
     /// The result of a run with one message size.
     #[track_caller]
     pub fn result(&self) -> Self {
