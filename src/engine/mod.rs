@@ -13,6 +13,7 @@ mod queues;
 mod receiver;
 mod samples;
 mod sender;
+mod sizes;
 mod stage;
 
 use std::io;
@@ -30,6 +31,7 @@ pub enum Fault {
     Completion { status: Status, qp_number: u32 },
     Call { verb: &'static str, error: io::Error },
     Copy(Error),
+    Size { expected: u64, received: u64 },
 }
 
 fn call<T>(verb: &'static str, result: io::Result<T>) -> Result<T, Fault> {

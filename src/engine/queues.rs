@@ -42,6 +42,11 @@ impl Lane {
 pub struct ReceiveBuffers {
     pub offset: u64,
     pub capacity: u64,
+    /// A message of the round, and what the device puts before it.
+    pub size: u64,
+    pub header_bytes: u64,
+    /// Messages of an earlier round may still arrive.
+    pub may_straggle: bool,
     pub slots: Slots,
     /// If set, each queue pair gets exactly this many, and none is left over for the next round.
     pub exactly: Option<u64>,

@@ -1,6 +1,7 @@
 //! Keeps the receive queues full. It outlives a round, because so do the receives that it has posted.
 
 use super::queues::{Queues, ReceiveBuffers, succeeded};
+use super::sizes::SizeCheck;
 use super::stage::{Cursor, Stage};
 use super::{Fault, call};
 use crate::verbs::{Completions, ReceiveChain, ReceiveTarget};
@@ -19,6 +20,7 @@ pub struct Receiver {
     depth: u32,
     list: u32,
     batch: Completions,
+    sizes: SizeCheck,
     /// Sorted; empty with one port.
     second_port_qps: Vec<u32>,
     pub(super) posted: u64,
@@ -44,6 +46,7 @@ impl Receiver {
             depth,
             list,
             batch: Completions::new(queues.poll_batch),
+            sizes: SizeCheck::default(),
             second_port_qps,
             posted: 0,
             received: 0,
@@ -54,6 +57,7 @@ impl Receiver {
     /// Fills the queues for a round. Call it before the peer is told to start.
     pub fn prepare(&mut self, queues: &Queues, buffers: ReceiveBuffers) -> Result<(), Fault> {
         (self.posted, self.received, self.received_on_second_port) = (0, 0, 0);
+        self.sizes.begin_round(buffers.size, buffers.header_bytes, buffers.may_straggle);
         for (index, (lane, resources)) in self.lanes.iter_mut().zip(&queues.lanes).enumerate() {
             let target = queues.srq.clone().map_or(ReceiveTarget::Own(resources.qp.clone()), ReceiveTarget::Shared);
             let memory = resources.exposed.part(buffers.offset, resources.exposed.length() - buffers.offset);
@@ -76,14 +80,19 @@ impl Receiver {
         for cq in &queues.recv_cqs {
             loop {
                 let completions = call("ibv_poll_cq", cq.poll(&mut self.batch))?;
+                let mut arrivals = completions.len() as u64;
                 for completion in completions {
                     let lane = &mut self.lanes[succeeded(completion)? as usize];
                     lane.free_slots += 1;
                     self.posted += lane.replenish(self.list)?;
+                    if !self.sizes.counts(completion.received_bytes())? {
+                        (arrivals, self.posted) = (arrivals - 1, self.posted - 1);
+                        continue;
+                    }
                     self.received_on_second_port +=
                         u64::from(self.second_port_qps.binary_search(&completion.qp_number()).is_ok());
                 }
-                self.received += completions.len() as u64;
+                self.received += arrivals;
                 if completions.len() < capacity || self.received >= enough {
                     break;
                 }
@@ -98,6 +107,8 @@ impl Receiver {
             if stage.room() >= self.batch.capacity() {
                 for completion in call("ibv_poll_cq", cq.poll(&mut self.batch))? {
                     let index = succeeded(completion)? as u32;
+                    // A staged run is reliable, so it has no stragglers.
+                    self.sizes.counts(completion.received_bytes())?;
                     stage.start(index, &mut self.lanes[index as usize].cursor)?;
                 }
             }
@@ -118,11 +129,12 @@ impl Receiver {
     pub(super) fn take_one(&mut self, queues: &Queues, one: &mut Completions) -> Result<bool, Fault> {
         let Some(completion) = call("ibv_poll_cq", queues.recv_cqs[0].poll(one))?.first() else { return Ok(false) };
         succeeded(completion)?;
+        let counts = self.sizes.counts(completion.received_bytes())?;
         self.lanes[0].free_slots += 1;
         if self.lanes[0].free_slots == self.depth {
             self.replace_taken()?;
         }
-        Ok(true)
+        Ok(counts)
     }
 
     #[inline(always)]

@@ -87,6 +87,9 @@ impl Layout {
         ReceiveBuffers {
             offset,
             capacity,
+            size: round.size,
+            header_bytes: self.header_bytes,
+            may_straggle: !plan.transport.is_reliable(),
             slots: if plan.tool.is_latency() { Slots::ONE } else { self.slots(round) },
             exactly,
             continued: self.ring_slots.is_some() && exactly.is_none() && plan.tool.verb == Verb::Send,

@@ -245,6 +245,10 @@ pub fn describe(fault: &Fault) -> Error {
         Fault::Completion { status, qp_number } => {
             failure!("a work request on queue pair {qp_number:#x} ended with: {status}")
         }
+        Fault::Size { expected, received } => failure!(
+            "a message of {received} bytes arrived, and this end is measuring {expected} bytes.\n\
+             Give both ends the same -s or -a: a perftest peer does not say what it was given."
+        ),
         Fault::Call { verb, error } => failure!(
             "{verb} was refused: {error}.\n\
              The device or its provider does not offer this combination of options, or was reset. See dmesg."

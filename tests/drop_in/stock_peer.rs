@@ -147,3 +147,17 @@ fn without_the_greeting_two_of_ours_speak_perftests_dialect() {
         assert_rows(end, &Counted { size: 65536, messages: 200 });
     }
 }
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn messages_of_another_size_make_no_row() {
+    for (tool, theirs, words) in [
+        ("ib_send_bw", "-s 64", ["of 64 bytes", "measuring 65536 bytes"]),
+        ("ib_send_bw -c UD -s 1024", "-a", ["of 2 bytes", "measuring 1024 bytes"]),
+        ("ib_send_lat", "-s 1", ["of 1 bytes", "measuring 2 bytes"]),
+    ] {
+        let pair = Stock::Client.pair(&format!("{tool} -n 20")).with_client(|end| end.args(theirs));
+        let Pair { server, client: _stock } = pair.start();
+        assert!(server.finish().failed(1, &words).rows().is_empty());
+    }
+}
