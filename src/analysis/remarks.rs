@@ -88,14 +88,12 @@ pub fn about_row(plan: &Plan, row: &Row) -> Vec<String> {
     remarks
 }
 
-/// Where the first wrong byte of a row was, if there was one.
-pub fn about_corruption(row: &Row) -> Option<String> {
-    let Mismatch { queue_pair, message, offset, expected, found } = row.check.as_ref()?.first_mismatch?;
-    Some(format!(
-        "data arrived wrong. The first bad byte is at offset {offset} of message {message} ({} bytes) on queue \
+/// Where the first wrong byte was.
+pub fn about_corruption(size: u64, Mismatch { queue_pair, message, offset, expected, found }: Mismatch) -> String {
+    format!(
+        "data arrived wrong. The first bad byte is at offset {offset} of message {message} ({size} bytes) on queue \
          pair {queue_pair}: {found:#04x} in place of {expected:#04x}.\n\
          The link's own checksums passed, so suspect a host: its memory, PCIe path or NIC firmware. Try \
-         --disable_pcie_relaxed, and other devices.",
-        row.size
-    ))
+         --disable_pcie_relaxed, and other devices."
+    )
 }

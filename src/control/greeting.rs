@@ -13,7 +13,7 @@ use crate::plan::Role;
 pub const LENGTH: usize = 16;
 pub const PERFTEST_VERSION: &str = "6.27";
 /// Raise it with any change to a type that the native dialect sends.
-pub const PROTOCOL: u16 = 1;
+pub const PROTOCOL: u16 = 2;
 const MARKER: &[u8] = b"\0rdmaperf\0";
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -19,7 +19,7 @@ pub use {native::transcript as native_transcript, perftest::transcript as perfte
 
 use crate::error::{Error, Result};
 use crate::fabric::QpAddress;
-use crate::measurement::{EndReport, Endpoint, Readiness};
+use crate::measurement::{EndReport, Endpoint, Mismatch, Readiness};
 use crate::plan::{PeerPlacement, Plan, Round};
 
 /// What a client asks of a server.
@@ -53,10 +53,12 @@ pub struct NextBatch {
     pub messages: u64,
     /// False in a margin.
     pub measured: bool,
+    /// The first that the speaker has found, so that both ends know of it however the run ends.
+    pub mismatch: Option<Mismatch>,
 }
 
 impl NextBatch {
-    pub const NONE: Self = Self { messages: 0, measured: false };
+    pub const NONE: Self = Self { messages: 0, measured: false, mismatch: None };
 }
 
 /// The steps of a run, in the order in which both ends take them.
@@ -80,6 +82,7 @@ pub trait Dialect: Send {
     /// Returns once the queue pairs of both ends are connected, with what the peer tells then.
     fn connected(&mut self, ours: &Readiness) -> Result<Option<Readiness>>;
 
+    /// Returns the client's ruling, with the peer's mismatch.
     fn next_batch(&mut self, ours: NextBatch) -> Result<NextBatch>;
 
     /// Returns once both ends are ready for the round's traffic.

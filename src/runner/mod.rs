@@ -26,7 +26,7 @@ pub use ports::LocalPorts;
 use crate::control::Dialect;
 use crate::error::{ErrorKind, Result, fail};
 use crate::host::{self, affinity};
-use crate::measurement::{Endpoint, Readiness, Row, Setup};
+use crate::measurement::{Endpoint, Mismatch, Readiness, Row, Setup};
 use crate::plan::{Limits, Placement, Plan, Role};
 use connection::Resources;
 use paths::Paths;
@@ -35,6 +35,8 @@ use paths::Paths;
 pub trait Observer {
     fn started(&mut self, setup: &Setup);
     fn measured(&mut self, row: Row);
+    /// Wrong data is told apart from its row, which a run that ends early may never make.
+    fn found_mismatch(&mut self, _size: u64, _mismatch: Mismatch) {}
 }
 
 /// One end's part in a test that both ends have agreed on.

@@ -40,7 +40,7 @@ pub fn run(session: &mut Session, sizes: &[u64], dialect: &mut dyn Dialect, obse
         }
         loop {
             let reports = if plan.validate_data {
-                validation::run(session, &round, dialect)?
+                validation::run(session, &round, dialect, observer)?
             } else {
                 run_round(session, &round, dialect)?
             };

@@ -4,11 +4,13 @@
 
 use std::time::{Duration, Instant};
 
+use super::Observer;
 use super::layout::stride;
 use super::round::Session;
 use super::series::{self, Reports};
 use crate::control::{Dialect, NextBatch};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
+use crate::host::signals;
 use crate::measurement::{DataCheck, EndReport, Mismatch, Traffic};
 use crate::memory::pattern::{Pattern, Scratch};
 use crate::plan::{Length, Purpose, Role, Round, Verb};
@@ -23,25 +25,69 @@ struct Batch {
     count: u64,
 }
 
-pub fn run(session: &mut Session, round: &Round, dialect: &mut dyn Dialect) -> Result<Reports> {
+/// What the batches so far have shown.
+#[derive(Default)]
+struct Tally {
+    total: EndReport,
+    /// Stands in for a window that an interruption left empty.
+    sent_in_margins: Option<Traffic>,
+    peers_mismatch: Option<Mismatch>,
+}
+
+pub fn run(
+    session: &mut Session,
+    round: &Round,
+    dialect: &mut dyn Dialect,
+    observer: &mut dyn Observer,
+) -> Result<Reports> {
+    let mut tally = Tally::default();
+    let outcome = run_batches(session, round, dialect, &mut tally);
+    let Tally { total, sent_in_margins, peers_mismatch } = tally;
+    let known = first_mismatch(&total).or(peers_mismatch);
+    let local =
+        EndReport { size: round.size, sent: total.sent.or(sent_in_margins), activity: session.sampler.take(), ..total };
+    let reports = match outcome {
+        Ok(()) => series::exchange(round, local, dialect),
+        Err(error) if signals::interrupted() || error.kind() == ErrorKind::PeerInterrupted => {
+            Ok(Reports { local: EndReport { cut_short: true, ..local }, remote: None, samples: Vec::new() })
+        }
+        Err(error) => Err(error),
+    };
+    if let Some(mismatch) = known.or_else(|| first_mismatch(reports.as_ref().ok()?.remote.as_ref()?)) {
+        observer.found_mismatch(round.size, mismatch);
+    }
+    reports
+}
+
+fn first_mismatch(report: &EndReport) -> Option<Mismatch> {
+    report.check.as_ref()?.first_mismatch
+}
+
+fn run_batches(session: &mut Session, round: &Round, dialect: &mut dyn Dialect, tally: &mut Tally) -> Result<()> {
+    let Tally { total, sent_in_margins, peers_mismatch } = tally;
     let capacity = session.layout.batch_length(round.size);
     let (began, scratch) = (Instant::now(), &mut Scratch::default());
-    let mut total = EndReport { size: round.size, ..Default::default() };
     let mut batch = Batch { size: round.size, first: 0, count: 0 };
     let (mut has_measured, mut previous_start) = (false, began);
     while !total.cut_short {
         batch.first += batch.count;
         let was_short = std::mem::replace(&mut previous_start, Instant::now()).elapsed() < SHORT_BATCH;
         let grown = (batch.count * (1 + u64::from(was_short))).max(session.job.plan.effective_tx_depth().into());
-        let ruling = dialect.next_batch(match round.length {
-            Length::Iterations(count) => NextBatch { messages: count.saturating_sub(batch.first), measured: true },
+        let proposal = match round.length {
+            Length::Iterations(count) => {
+                NextBatch { messages: count.saturating_sub(batch.first), measured: true, mismatch: None }
+            }
             Length::Timed { duration, margin } => match began.elapsed() {
                 now if now >= duration && has_measured => NextBatch::NONE,
-                now => {
-                    NextBatch { messages: grown, measured: now >= margin && (now < duration - margin || !has_measured) }
-                }
+                now => NextBatch {
+                    messages: grown,
+                    measured: now >= margin && (now < duration - margin || !has_measured),
+                    mismatch: None,
+                },
             },
-        })?;
+        };
+        let ruling = dialect.next_batch(NextBatch { mismatch: first_mismatch(total), ..proposal })?;
+        *peers_mismatch = ruling.mismatch;
         batch.count = ruling.messages.min(capacity);
         if batch.count == 0 {
             break;
@@ -57,13 +103,11 @@ pub fn run(session: &mut Session, round: &Round, dialect: &mut dyn Dialect) -> R
         if !report.cut_short {
             check(session, &batch, scratch, &mut total.check)?;
         }
-        if ruling.measured {
-            has_measured = true;
-            total.sent = [total.sent, report.sent].into_iter().flatten().reduce(joined);
-        }
+        has_measured |= ruling.measured;
+        let sent = if ruling.measured { &mut total.sent } else { &mut *sent_in_margins };
+        *sent = [*sent, report.sent].into_iter().flatten().reduce(joined);
     }
-    total.activity = session.sampler.take();
-    series::exchange(round, total, dialect)
+    Ok(())
 }
 
 fn joined(earlier: Traffic, later: Traffic) -> Traffic {

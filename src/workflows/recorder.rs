@@ -7,7 +7,7 @@ use super::{Exit, console};
 use crate::analysis::remarks;
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{self, clock::Clock, signals};
-use crate::measurement::{DataCheck, Row, Setup};
+use crate::measurement::{DataCheck, Mismatch, Row, Setup};
 use crate::report::file::ResultFile;
 use crate::report::json::{Document, Status};
 use crate::report::{Style, header, perftest_json, table};
@@ -124,7 +124,11 @@ impl<'a> Recorder<'a> {
         let error = outcome.err().filter(|error| !is_normal_end(error)).or(self.output_error.take());
         let shortfall = self.shortfall().map(Error::failed);
         let (exit, status, error) = match (error, shortfall) {
-            (_, Some(shortfall)) if self.corruption.is_some() => (Exit::BelowMark, Status::BelowMark, Some(shortfall)),
+            (Some(error), Some(shortfall)) if self.corruption.is_some() => (
+                Exit::BelowMark,
+                Status::BelowMark,
+                Some(shortfall.with_advice(format!("The run then ended early: {error}"))),
+            ),
             (Some(_), _) if signals::interrupted() => (Exit::Interrupted, Status::Interrupted, None),
             (Some(error), _) => (Exit::from(&error), Status::Failed, Some(error)),
             (None, Some(shortfall)) => (Exit::BelowMark, Status::BelowMark, Some(shortfall)),
@@ -165,6 +169,10 @@ impl Observer for Recorder<'_> {
         self.setup = Some(setup.clone());
     }
 
+    fn found_mismatch(&mut self, size: u64, mismatch: Mismatch) {
+        self.corruption.get_or_insert_with(|| remarks::about_corruption(size, mismatch));
+    }
+
     fn measured(&mut self, row: Row) {
         let Some(setup) = self.setup.take() else { return };
         // The longer the process has run, the better the counter's rate is known.
@@ -179,7 +187,6 @@ impl Observer for Recorder<'_> {
         }
         if let Some(check) = &row.check {
             self.check.get_or_insert_default().add(check);
-            self.corruption = self.corruption.take().or_else(|| remarks::about_corruption(&row));
         }
         if setup.plan.endless && (self.reader_left || self.output_error.is_some()) {
             signals::interrupt();

@@ -7,9 +7,9 @@ use crate::support::end::End;
 use crate::support::pair::{free_port, loopback_listener};
 use crate::support::wait::{PATIENCE, poll};
 
-const OURS: &[u8; 16] = b"6.27\0rdmaperf\0\x00\x01";
+const OURS: &[u8; 16] = b"6.27\0rdmaperf\0\x00\x02";
 const LATER: &[u8; 16] = b"6.27\0rdmaperf\0\x03\xe7";
-const BOTH_VERSIONS: [&str; 2] = ["protocol 1", "protocol 999"];
+const BOTH_VERSIONS: [&str; 2] = ["protocol 2", "protocol 999"];
 
 fn read_greeting(stream: &mut TcpStream) -> [u8; 16] {
     stream.set_read_timeout(Some(PATIENCE)).unwrap();

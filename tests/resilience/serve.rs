@@ -11,7 +11,7 @@ use crate::rig::service::{Holdings, Service};
 use crate::support::end::End;
 use crate::support::wait::poll;
 
-const GREETING: &[u8; 16] = b"6.27\0rdmaperf\0\x00\x01";
+const GREETING: &[u8; 16] = b"6.27\0rdmaperf\0\x00\x02";
 
 #[track_caller]
 fn assert_returns_to(service: &Service, idle: &Holdings, limit: std::time::Duration) {

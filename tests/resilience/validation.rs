@@ -1,8 +1,11 @@
 //! `--data_validation` on a path that does no harm, and on one that moves nothing.
 
+use nix::sys::signal::Signal::{SIGINT, SIGKILL};
+
 use crate::rig::cases::{at_most, every_pairing, in_turn};
-use crate::rig::runs::pair;
+use crate::rig::runs::{LASTING, Side, pair, under_way};
 use crate::support::end::End;
+use crate::support::process::Running;
 use crate::support::report::Report;
 
 const TOOLS: [&str; 3] = ["write_bw", "read_bw", "send_bw"];
@@ -53,5 +56,32 @@ fn completions_without_data_are_all_mismatches() {
             assert_eq!(end.report()["status"], "below_mark");
             assert_eq!(end.report().result()["data_validation/bad_messages"], 2000);
         }
+    });
+}
+
+/// The model moves no data, so every batch is wrong.
+fn spoilt_run(tool: &str, length: &str, side: Side) -> (Running, Running) {
+    side.split(under_way(pair(&format!("{tool} --data_validation -s 4096 -t 8 {length}")).map(End::modelled).start()))
+}
+
+#[test]
+fn an_interruption_keeps_the_row_and_the_mismatch() {
+    in_turn(every_pairing(&[("write_bw", LASTING), ("read_bw", "-D 600")], &Side::BOTH), |((tool, length), side)| {
+        let (mut target, peer) = spoilt_run(tool, length, side);
+        target.signal(SIGINT);
+        for end in [target, peer] {
+            let result = end.finish().failed(3, &["offset 0 of message 0", "interrupted"]).report().result();
+            assert_eq!(result["partial"], true);
+            assert!(result.count("data_validation/bad_messages") > 0);
+        }
+    });
+}
+
+#[test]
+fn a_mismatch_outlives_the_peer_whichever_end_found_it() {
+    in_turn(Side::BOTH, |side| {
+        let (mut target, peer) = spoilt_run("write_bw", LASTING, side);
+        target.signal(SIGKILL);
+        peer.finish().failed(3, &["offset 0 of message 0", "The run then ended early"]);
     });
 }

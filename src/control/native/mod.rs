@@ -14,7 +14,7 @@ use crate::error::{Error, ErrorKind, Result, fail};
 use crate::fabric::{MTUS, QpAddress};
 use crate::host::signals;
 use crate::measurement::{EndReport, Endpoint, Readiness};
-use crate::plan::{Role, Round};
+use crate::plan::{Purpose, Role, Round};
 
 /// For messages that take no work to produce.
 const PROMPTLY: Duration = Duration::from_secs(5);
@@ -62,12 +62,17 @@ impl Native {
 
     /// Both ends send before they read, so a step costs one trip.
     fn swap(&self, ours: Message) -> Result<Message> {
-        self.wire.send(&ours)?;
-        self.receive(EVENTUALLY, Duration::ZERO)
+        self.swap_despite_interruption(ours, Duration::ZERO)
     }
 
-    fn barrier(&self) -> Result<()> {
-        match self.swap(Message::Ready)? {
+    /// Between batches, an interrupted end goes on to the next round, which stops both ends with their figures.
+    fn swap_despite_interruption(&self, ours: Message, grace: Duration) -> Result<Message> {
+        self.wire.send(&ours)?;
+        self.receive(EVENTUALLY, grace)
+    }
+
+    fn barrier(&self, grace: Duration) -> Result<()> {
+        match self.swap_despite_interruption(Message::Ready, grace)? {
             Message::Ready => Ok(()),
             _ => Err(self.wire.nonsense()),
         }
@@ -133,7 +138,7 @@ impl Dialect for Native {
     }
 
     fn agreed(&mut self) -> Result<()> {
-        self.barrier()
+        self.barrier(Duration::ZERO)
     }
 
     fn exchange_queue_pairs(&mut self, ours: &[QpAddress]) -> Result<Vec<QpAddress>> {
@@ -159,14 +164,16 @@ impl Dialect for Native {
     }
 
     fn next_batch(&mut self, ours: NextBatch) -> Result<NextBatch> {
-        match self.swap(Message::NextBatch(ours))? {
-            Message::NextBatch(theirs) => Ok(if self.role == Role::Client { ours } else { theirs }),
+        match self.swap_despite_interruption(Message::NextBatch(ours), AFTER_INTERRUPTION)? {
+            Message::NextBatch(theirs) => {
+                Ok(if self.role == Role::Client { NextBatch { mismatch: theirs.mismatch, ..ours } } else { theirs })
+            }
             _ => Err(self.wire.nonsense()),
         }
     }
 
-    fn start_round(&mut self, _: &Round) -> Result<()> {
-        self.barrier()
+    fn start_round(&mut self, round: &Round) -> Result<()> {
+        self.barrier(if round.purpose == Purpose::Validate { AFTER_INTERRUPTION } else { Duration::ZERO })
     }
 
     fn notify(&mut self, notice: Notice) -> Result<()> {
