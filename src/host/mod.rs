@@ -1,6 +1,7 @@
 //! The machine around the device: clock, CPUs, counters, limits and signals.
 
 pub mod affinity;
+pub mod cgroup;
 pub mod clock;
 pub mod counters;
 pub mod cpu_time;

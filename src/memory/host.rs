@@ -5,9 +5,10 @@ use std::ptr::copy_nonoverlapping;
 
 use memmap2::MmapRaw;
 
-use super::{Buffer, mapping};
+use super::{Buffer, Grant, mapping};
 use crate::error::Result;
 use crate::host;
+use crate::units::MIB;
 use crate::verbs::Backing;
 
 // SAFETY: the mapping lasts as long as the value, and hands out only pointers.
@@ -25,23 +26,27 @@ pub struct HostBuffer(Box<dyn Backing>);
 
 impl HostBuffer {
     pub fn anonymous(length: u64) -> Result<Self> {
-        mapping::anonymous(length).map(|pages| Self::mapped(pages, |_| 0))
+        let grant = Grant::new(length, "buffers", "-s or -q")?;
+        mapping::anonymous(length).map(|pages| Self::mapped(pages, Some(grant), |_| 0))
     }
 
     pub(super) fn huge_pages(length: u64) -> Result<Self> {
-        mapping::huge_pages(length).map(|pages| Self::mapped(pages, |_| 0))
+        mapping::huge_pages(length).map(|pages| Self::mapped(pages, None, |_| 0))
     }
 
     pub(super) fn file(path: &Path, offset: u64, length: u64) -> Result<Self> {
-        mapping::file(path, offset, length).map(|pages| Self::mapped(pages, SharedByte::get))
+        mapping::file(path, offset, length).map(|pages| Self::mapped(pages, None, SharedByte::get))
     }
 
     /// Writes to every page, so that none is missing during the test.
-    fn mapped(pages: MmapRaw, value: impl Fn(SharedByte<'static>) -> u8) -> Self {
+    fn mapped(pages: MmapRaw, mut grant: Option<Grant>, value: impl Fn(SharedByte<'static>) -> u8) -> Self {
         let buffer = Self(Box::new(pages));
         for offset in (0..buffer.length()).step_by(host::page_size() as usize) {
             let byte = SharedByte { pointer: buffer.pointer(offset, 1), _buffer: &() };
             byte.set(value(byte));
+            if let Some(grant) = grant.as_mut().filter(|_| offset > 0 && offset.is_multiple_of(MIB)) {
+                grant.touched(MIB);
+            }
         }
         buffer
     }

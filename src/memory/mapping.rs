@@ -10,10 +10,6 @@ use crate::host;
 use crate::units::MIB;
 
 pub fn anonymous(length: u64) -> Result<MmapRaw> {
-    // The kernel would grant the mapping, and kill a process once we touched it.
-    if let Some(available) = host::memory_info("MemAvailable").filter(|&available| length > available) {
-        fail!("the buffers need {length} bytes, and this host has {available} available. Lower -s or -q.");
-    }
     let mapping = MmapOptions::new().len(length as usize).map_anon();
     mapping
         .map(MmapRaw::from)

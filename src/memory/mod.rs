@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 pub mod cuda;
+mod grant;
 mod host;
 mod mapping;
 pub mod pattern;
@@ -9,6 +10,7 @@ pub mod pattern;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
+pub use grant::Grant;
 pub use host::{HostBuffer, SharedByte};
 
 use crate::error::{Result, failure};

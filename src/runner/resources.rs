@@ -63,6 +63,7 @@ pub fn allocate(job: &Job, layout: &Layout, settings: &mut Settings) -> Result<P
     let (spans, registration) = register(job, layout, &memory_domain, &buffer, access)?;
     fill_sources(job, buffer.as_ref(), &spans)?;
 
+    let _grant = memory::Grant::new(queue_bytes(job, settings), "queues", "-q, -t or -r")?;
     let (send_depth, receive_depth) = depths(job, settings);
     let channel = plan
         .tuning

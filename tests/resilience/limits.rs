@@ -1,8 +1,12 @@
 //! How much a client may ask of `serve`, and of a server for one run.
 
+use std::fs;
 use std::time::Duration;
 
+use tempfile::TempDir;
+
 use crate::rig::cases::{every_pairing, in_turn};
+use crate::rig::guest::Change;
 use crate::rig::runs::{AFTER_EXIT, Deadline};
 use crate::rig::service::{Service, modelled_serve};
 use crate::support::end::End;
@@ -86,4 +90,23 @@ fn a_run_too_many_is_refused_until_one_ends() {
     service.process.wait_for_text("finished");
     service.assert_serves();
     second.assert_completes();
+}
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn a_plan_past_the_cgroups_limit_does_not_get_the_server_killed() {
+    let work = TempDir::new().unwrap();
+    let root = format!("{}/groups", work.path().display());
+    let _groups = Change::new(
+        &format!(
+            "mkdir {root}; mount -t cgroup2 none {root}; cd {root}; echo +memory > cgroup.subtree_control; \
+             mkdir -p pod/job; echo 40M > pod/memory.max"
+        ),
+        &format!("rmdir {root}/pod/job {root}/pod; umount {root}"),
+    );
+    let launcher = work.path().join("enter");
+    fs::write(&launcher, format!("echo $$ > {root}/pod/job/cgroup.procs; exec \"$@\"")).unwrap();
+    let service = Service::start(modelled_serve("").under(&format!("sh -e {}", launcher.display())));
+    service.modelled_client("write_bw -s 64M -n 5").run().failed(1, &["cgroup's memory limit", "67108864"]);
+    service.assert_serves();
 }

@@ -1,0 +1,97 @@
+//! Refuses memory that the kernel would hand out, and then kill the process for touching.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::error::{Result, fail};
+use crate::host::{self, cgroup};
+use crate::units::MIB;
+
+/// Left in a control group for threads, control messages and the like.
+const RESERVE: u64 = 4 * MIB;
+/// Page tables and the kernel's lists of pinned pages take a share too.
+const BYTES_PER_BYTE_OF_OVERHEAD: u64 = 128;
+
+/// What this process's runs were granted and the kernel does not count yet.
+static UNTOUCHED: Mutex<u64> = Mutex::new(0);
+
+/// Keeps other runs from counting on the same memory, until it is touched or this is dropped.
+pub struct Grant<'a> {
+    ledger: &'a Mutex<u64>,
+    bytes: u64,
+}
+
+struct Room {
+    host: Option<u64>,
+    cgroup: Option<u64>,
+}
+
+impl<'a> Grant<'a> {
+    /// `what` needs the bytes, and `options` make it need fewer.
+    pub fn new(bytes: u64, what: &str, options: &str) -> Result<Self> {
+        let room = || Room { host: host::memory_info("MemAvailable"), cgroup: cgroup::memory_headroom() };
+        Self::from_ledger(&UNTOUCHED, room, bytes, what, options)
+    }
+
+    fn from_ledger(
+        ledger: &'a Mutex<u64>,
+        room: impl FnOnce() -> Room,
+        bytes: u64,
+        what: &str,
+        options: &str,
+    ) -> Result<Self> {
+        // Locked before the kernel is asked, or pages touched in between would be in neither figure.
+        let mut untouched = lock(ledger);
+        let Room { host, cgroup } = room();
+        let too_little =
+            |room: Option<u64>| room.map(|room| room.saturating_sub(*untouched)).filter(|&left| bytes > left);
+        if let Some(left) = too_little(host) {
+            fail!("the {what} need {bytes} bytes, and this host has {left} available. Lower {options}.");
+        }
+        if let Some(left) =
+            too_little(cgroup.map(|room| room.saturating_sub(RESERVE + room / BYTES_PER_BYTE_OF_OVERHEAD)))
+        {
+            fail!(
+                "the {what} need {bytes} bytes, and the cgroup's memory limit leaves {left} available. Lower \
+                 {options}, or raise the limit of the container or service."
+            );
+        }
+        *untouched += bytes;
+        Ok(Self { ledger, bytes })
+    }
+
+    /// The kernel now counts this many more of the bytes.
+    pub fn touched(&mut self, bytes: u64) {
+        let bytes = bytes.min(self.bytes);
+        self.bytes -= bytes;
+        *lock(self.ledger) -= bytes;
+    }
+}
+
+impl Drop for Grant<'_> {
+    fn drop(&mut self) {
+        self.touched(self.bytes);
+    }
+}
+
+fn lock(ledger: &Mutex<u64>) -> MutexGuard<'_, u64> {
+    ledger.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_runs_cannot_count_on_the_same_memory() {
+        let ledger = Mutex::new(0);
+        let ask = |bytes, free| {
+            Grant::from_ledger(&ledger, || Room { host: Some(free), cgroup: None }, bytes, "buffers", "-s")
+        };
+        let mut first = ask(60, 100).unwrap();
+        assert!(ask(60, 100).is_err_and(|error| error.to_string().contains("has 40 available")));
+        first.touched(50);
+        assert!(ask(40, 50).is_ok() && ask(41, 50).is_err());
+        drop(first);
+        assert!(ask(100, 100).is_ok());
+    }
+}
