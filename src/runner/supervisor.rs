@@ -9,8 +9,9 @@ use super::watchdog::Watchdog;
 use crate::control::{Dialect, Notice};
 use crate::engine::{Fault, Phase, Pulse};
 use crate::error::{Error, Result, fail, failure};
+use crate::host::counters::Catalogue;
 use crate::host::signals;
-use crate::plan::{Length, Round};
+use crate::plan::{Length, Round, Transport};
 
 const TICK: Duration = Duration::from_millis(100);
 /// While something is about to happen that the loop cannot announce without entering the kernel.
@@ -48,6 +49,9 @@ struct State {
     peer_done: bool,
     received: u64,
     last_arrival: Instant,
+    /// The port's count while stragglers are awaited, and when it last rose.
+    packets: Option<u64>,
+    last_packet: Instant,
     stopped_at: Option<Instant>,
     loop_ended_at: Option<Instant>,
 }
@@ -71,6 +75,8 @@ impl Supervisor<'_, '_> {
             peer_done: false,
             received: 0,
             last_arrival: began,
+            packets: None,
+            last_packet: began,
             stopped_at: None,
             loop_ended_at: None,
         };
@@ -188,8 +194,7 @@ impl Supervisor<'_, '_> {
         // A stock ping-pong does not resend, so there a loss is the end of the run and not of a round.
         let may_lack_some = is_lossy && (native || !plan.tool.is_latency());
         let awaits_stragglers = loop_is_running && may_lack_some && state.peer_sent && !is_sending;
-        if awaits_stragglers && state.last_arrival.elapsed() > if native { STRAGGLERS } else { UNANNOUNCED_STRAGGLERS }
-        {
+        if awaits_stragglers && self.stragglers_are_lost(state) {
             self.pulse.halt();
         }
         // A UC or UD send completes whether or not it arrives, so only arrivals show that the path works.
@@ -203,6 +208,20 @@ impl Supervisor<'_, '_> {
         } else {
             Ok(())
         }
+    }
+
+    /// On a slow link one message takes longer than the wait, and only its packets show that it is coming.
+    fn stragglers_are_lost(&self, state: &mut State) -> bool {
+        let wait = if self.dialect.is_native() { STRAGGLERS } else { UNANNOUNCED_STRAGGLERS };
+        let quiet = state.last_arrival.elapsed();
+        // Reading a counter can be a firmware command, which a flowing run is spared. A datagram is one packet.
+        if quiet > wait / 2 && self.job.plan.transport == Transport::Uc {
+            let packets = self.job.ports.catalogues.iter().map(Catalogue::received_packets).sum();
+            if std::mem::replace(&mut state.packets, packets) != packets {
+                state.last_packet = Instant::now();
+            }
+        }
+        quiet.min(state.last_packet.elapsed()) > wait || quiet > self.watchdog.patience_for_arrival()
     }
 
     fn wrap_up(&mut self, state: &mut State) -> Result<()> {

@@ -64,6 +64,12 @@ impl<'a, 'b> Watchdog<'a, 'b> {
         }
     }
 
+    /// The longest that a receiver may see packets and no whole message. The queue pairs' packets may interleave.
+    pub fn patience_for_arrival(&self) -> Duration {
+        let bytes = f64::from(self.job.plan.queue_pairs()) * self.size as f64;
+        LEAST_PATIENCE + Duration::from_secs_f64(bytes / SLOWEST_PROBED_BYTES_PER_SECOND)
+    }
+
     pub fn is_probing(&self) -> bool {
         self.probing
     }

@@ -67,3 +67,12 @@ fn a_long_registration_is_not_cut_off() {
         outlasts_the_deadline(side.change(Pair::modelled("write_bw", "-n 5"), slow), 5);
     });
 }
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn unreliable_messages_that_arrive_slowly_are_waited_for() {
+    let link = SpareLink::new();
+    shell(&format!("tc qdisc add dev {} root netem rate 400kbit limit 10000", link.netdevs[0]));
+    let result = link.carrying(pair("send_bw -c UC -s 48k -n 2 -e")).run().client.report().result();
+    assert_eq!([result.count("messages"), result.count("lost_messages")], [2, 0]);
+}
