@@ -115,6 +115,9 @@ impl<'a> Bandwidth<'a> {
                 })?;
             }
         }
+        if let Some((_, meter)) = &mut self.inbound {
+            meter.stop_waiting(clock.now());
+        }
         Ok(self.report())
     }
 

@@ -94,6 +94,20 @@ impl Meter {
         self.start.point.tick = now;
     }
 
+    /// For a receiver whose loop has ended. Silence at the end of a timed window is part of that window.
+    pub fn stop_waiting(&mut self, now: u64) {
+        let close = self.schedule.close;
+        if close == NEVER || self.closed.is_some() {
+            return;
+        }
+        let is_empty = self.opened.is_none_or(|opened| opened.point.completed == self.last.completed);
+        if is_empty && now >= close {
+            // The margin's traffic must not pass for that of a window which ran its course.
+            (self.opened, self.last) = (None, self.start.point);
+        }
+        self.last.tick = self.last.tick.max(now.min(close));
+    }
+
     /// For a sender that is about to post its first message.
     pub fn start_sending(&mut self, now: u64) -> Phase {
         self.start_waiting(now);
@@ -245,5 +259,28 @@ mod tests {
         assert_eq!((traffic.messages, traffic.window_seconds), (seconds * PER_SECOND, seconds as f64));
         assert_eq!(traffic.messages_per_second() * 64.0 * 8.0, 800e9);
         assert!((traffic.peak_messages_per_second * 64.0 * 8.0 / 800e9 - 1.0).abs() < 1e-9);
+    }
+
+    /// A message each millisecond until `outage`, in a run of 8 s with margins of 2 s.
+    fn received_until(outage_ms: u64, stop_ms: u64) -> Option<(u64, f64)> {
+        let mut meter = Meter::new(timed(8, 2), 1, TICKS_PER_SECOND);
+        meter.start_waiting(0);
+        for completed in 1..=outage_ms {
+            meter.record(Checkpoint { tick: completed * 1_000_000, posted: completed + 512, completed }, || 0);
+        }
+        meter.stop_waiting(stop_ms * 1_000_000);
+        meter.finish(0, TICKS_PER_SECOND).map(|traffic| (traffic.messages, traffic.window_seconds))
+    }
+
+    #[test]
+    fn an_outage_at_the_end_of_the_window_counts() {
+        assert_eq!(received_until(5000, 8750), Some((3000, 4.0)));
+        assert_eq!(received_until(1500, 8750), None);
+    }
+
+    #[test]
+    fn an_interrupted_receiver_is_not_charged_for_the_rest_of_the_window() {
+        assert_eq!(received_until(3000, 3000), Some((1000, 1.0)));
+        assert_eq!(received_until(1000, 1000), Some((1000, 1.0)));
     }
 }
