@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use nix::unistd::{AccessFlags, access};
@@ -12,16 +12,14 @@ use crate::error::{Error, Result, failure};
 
 pub struct ResultFile {
     path: PathBuf,
-    /// A pipe or a device cannot be replaced, only written to.
+    /// A pipe, a device or an open descriptor cannot be replaced, only written to.
     is_stream: bool,
 }
 
 impl ResultFile {
     pub fn claim(option: &str, path: &Path) -> Result<Self> {
         let existing = fs::metadata(path).ok();
-        let is_stream = existing.as_ref().is_some_and(|metadata| !metadata.is_file())
-            || path.starts_with("/dev/fd")
-            || path.starts_with("/dev/stdout");
+        let is_stream = existing.as_ref().is_some_and(|metadata| !metadata.is_file()) || names_a_descriptor(path);
         // A link is followed, so that the rename replaces its target and not the link.
         let target = path.canonicalize().ok().filter(|_| !is_stream);
         let file = Self { path: target.unwrap_or(path.to_owned()), is_stream };
@@ -60,9 +58,20 @@ impl ResultFile {
                 return File::options().append(true).open(&self.path)?.write_all(contents.as_bytes());
             }
             let mut draft = self.draft()?;
+            if let Ok(earlier) = fs::metadata(&self.path) {
+                // Only root may give a file away, and some file systems have neither owners nor modes.
+                _ = fchown(draft.as_file(), Some(earlier.uid()), Some(earlier.gid()));
+                _ = draft.as_file().set_permissions(earlier.permissions());
+            }
             draft.write_all(contents.as_bytes())?;
             draft.as_file().sync_all()?;
-            draft.persist(&self.path).map(drop).map_err(io::Error::from)
+            match draft.persist(&self.path).map_err(io::Error::from) {
+                // A mount point, or another user's file in a sticky folder, can be written but not replaced.
+                Err(error) if matches!(error.raw_os_error(), Some(libc::EBUSY | libc::EPERM)) => {
+                    File::options().write(true).truncate(true).open(&self.path)?.write_all(contents.as_bytes())
+                }
+                outcome => outcome.map(drop),
+            }
         };
         write().map_err(|error| {
             failure!(
@@ -72,4 +81,14 @@ impl ResultFile {
             )
         })
     }
+}
+
+/// Whether the path leads through `/proc/PID/fd`, as `/dev/stderr` and `/dev/fd/3` do.
+fn names_a_descriptor(path: &Path) -> bool {
+    const MOST_LINKS: usize = 40;
+    let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    let steps = std::iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS);
+    steps
+        .filter_map(|step| step.parent()?.canonicalize().ok())
+        .any(|folder| folder.starts_with("/proc") && folder.ends_with("fd"))
 }

@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::io::read_to_string;
+use std::os::unix::fs::PermissionsExt;
 
 use nix::sys::signal::Signal;
 use tempfile::TempDir;
 
 use crate::rig::cases::{every_pairing, in_turn};
+use crate::rig::guest::Change;
 use crate::rig::runs::{LASTING, await_traffic};
 use crate::support::end::End;
 use crate::support::report::Report;
@@ -54,4 +56,36 @@ fn a_reader_of_the_earlier_result_never_sees_a_mixture() {
     assert_eq!(read_to_string(reader).unwrap(), "earlier");
     assert_eq!(Report::parse(&fs::read_to_string(&path).unwrap())["status"], "ok");
     assert_eq!(fs::read_dir(work.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn a_private_file_stays_private() {
+    let work = TempDir::new().unwrap();
+    let path = work.path().join("result.json");
+    fs::write(&path, "earlier").unwrap();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o600)).unwrap();
+    loopback("-n 5 --json").arg(&path).run().succeeded();
+    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn a_log_behind_a_descriptor_is_added_to() {
+    in_turn(["/dev/stderr", "/proc/self/fd/2", "/dev/fd/2"], |path| {
+        let log = loopback("-n 5 --json").arg(path).run().succeeded().stderr;
+        assert!(log.starts_with("note: ") && log.contains("\"schema\""), "{log}");
+    });
+}
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn a_bind_mounted_file_is_written_in_place() {
+    let work = TempDir::new().unwrap();
+    let [outside, inside] = ["outside", "inside"].map(|name| work.path().join(name).display().to_string());
+    let _mount = Change::new(
+        &format!("seq 10000 > {outside}; touch {inside}; mount --bind {outside} {inside}"),
+        &format!("umount {inside}"),
+    );
+    loopback("-n 5 --json").arg(&inside).run().succeeded();
+    assert_eq!(Report::parse(&fs::read_to_string(&outside).unwrap())["status"], "ok");
+    assert_eq!(fs::read_dir(work.path()).unwrap().count(), 2);
 }
