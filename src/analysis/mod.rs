@@ -5,3 +5,4 @@ pub mod node_findings;
 pub mod pcie;
 pub mod remarks;
 pub mod topology;
+pub mod unused_options;

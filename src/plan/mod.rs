@@ -164,6 +164,11 @@ impl Plan {
         self.bidirectional || (role == Role::Client) != self.reversed
     }
 
+    /// Whether `role` posts first. In perftest's write_lat, that is the end that does not drive.
+    pub fn leads(&self, role: Role, native_dialect: bool) -> bool {
+        self.drives(role) != (!native_dialect && self.tool.is_latency() && self.tool.verb == Verb::Write)
+    }
+
     pub fn posts(&self, role: Role) -> bool {
         self.drives(role) || self.tool.is_ping_pong()
     }

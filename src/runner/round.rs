@@ -20,7 +20,7 @@ use crate::error::{Result, failure};
 use crate::host::affinity::SpareCpus;
 use crate::host::counters::Counters;
 use crate::measurement::{EndReport, Setup};
-use crate::plan::{Length, Purpose, Round, Verb};
+use crate::plan::{Length, Purpose, Round};
 
 /// What lasts from one round to the next.
 pub struct Session<'a> {
@@ -77,9 +77,7 @@ impl<'a> Session<'a> {
     /// Runs the round up to, and not including, the exchange of reports.
     pub fn run(&mut self, round: &Round, dialect: &mut dyn Dialect) -> Result<Outcome> {
         let (job, native) = (self.job, dialect.is_native());
-        // In perftest's write_lat, the server writes first.
-        let server_first = !native && job.plan.tool.is_latency() && job.plan.tool.verb == Verb::Write;
-        let leads = job.plan.drives(job.role) != server_first;
+        let leads = job.plan.leads(job.role, native);
         let timed_loop = prepare(job, self.layout, self.queues, self.receiver.as_mut(), round, leads, native)
             .map_err(|fault| describe(&fault))?;
         let mut sampler = (round.purpose == Purpose::Measure).then_some(&mut self.sampler);
@@ -158,7 +156,8 @@ fn prepare<'a>(
             initiates: leads,
             skip_first: !native && plan.tool.is_ping_pong(),
             resend_lost: native && plan.has_markers() && !plan.transport.is_reliable(),
-            keep_samples: job.placement.keep_samples && round.purpose == Purpose::Measure,
+            // Between two of ours, the row is made of the leader's samples alone.
+            keep_samples: job.placement.keep_samples && (leads || !native) && round.purpose == Purpose::Measure,
             arrival_offset: layout.arrival_offset(),
         };
         Loop::Latency(Latency::prepare(queues, plan, round, part, receiver)?.into())

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::benchmark::{Benchmark, JsonTarget, Peer};
 use super::{Exit, console};
-use crate::analysis::remarks;
+use crate::analysis::{remarks, unused_options};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{self, clock::Clock, signals};
 use crate::measurement::{DataCheck, Mismatch, Row, Setup};
@@ -161,8 +161,10 @@ impl Observer for Recorder<'_> {
         let lock_free_refused = self.benchmark.placement.lock_free && !setup.settings.lock_free;
         let own = lock_free_refused
             .then(|| "This device has no lock-free queues for --no_lock, so the usual ones are used.".to_owned());
-        for remark in remarks::about_setup(setup, matches!(self.benchmark.peer, Peer::Loopback)).into_iter().chain(own)
-        {
+        let Benchmark { placement, peer, .. } = self.benchmark;
+        let loopback = matches!(peer, Peer::Loopback);
+        let unused = unused_options::notes(setup, placement, loopback);
+        for remark in remarks::about_setup(setup, loopback).into_iter().chain(own).chain(unused) {
             self.note(remark);
         }
         self.show_frame(&(header::render(setup, &self.style) + &table::heading(&setup.plan, &self.style)));

@@ -55,3 +55,11 @@ fn an_endless_run_counts_each_message_in_one_interval_only() {
     assert!(rows.len() >= 2);
     assert!(rows.iter().map(|row| row[1] as u64).sum::<u64>() <= client.model_log().total("retired"));
 }
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn the_answering_end_lists_no_samples_of_its_own() {
+    let run = Pair::soft_roce("send_lat", "-n 5 -e -U").with_server(|end| end.args("-U")).run();
+    assert!(run.client.stdout.contains("#, usec"));
+    assert!(!run.server.stdout.contains("#, usec") && run.server.stderr.contains("list nothing"));
+}

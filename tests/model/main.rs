@@ -13,3 +13,4 @@ mod handshake;
 mod memory;
 mod output;
 mod protocol_version;
+mod unused_options;
