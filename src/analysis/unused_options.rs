@@ -1,9 +1,10 @@
 //! Options that were typed on an end whose part in the test has no use for them.
 
 use crate::measurement::Setup;
-use crate::plan::Placement;
+use crate::plan::{Placement, Role, Tuning, Verb};
 
-pub fn notes(setup: &Setup, placement: &Placement, loopback: bool) -> Vec<String> {
+/// `typed` is this end's own command line, before the client's filled its gaps.
+pub fn notes(setup: &Setup, typed: &Tuning, placement: &Placement, loopback: bool) -> Vec<String> {
     let &Setup { ref plan, role, native_dialect, .. } = setup;
     let peer = role.other().name();
     let mut notes = Vec::new();
@@ -13,5 +14,21 @@ pub fn notes(setup: &Setup, placement: &Placement, loopback: bool) -> Vec<String
             if loopback { "Leave out --reversed".to_owned() } else { format!("Give the option to the {peer}") };
         notes.push(format!("-H and -U list nothing on this end, because the other end takes the samples. {remedy}."));
     }
+    // A client's tuning travels with the plan, so it reaches whichever end needs it.
+    let paces_nothing = !plan.leads(role, native_dialect) && (role == Role::Server || !native_dialect);
+    let is_source = match plan.tool.verb {
+        Verb::Write | Verb::Send => plan.posts(role),
+        Verb::Read => plan.posts(role.other()),
+        // The command line has its own note for these.
+        Verb::Atomic => true,
+    };
+    let unused = [
+        ("--rate_limit", typed.rate_limit.is_some() && paces_nothing, "does not drive the traffic"),
+        ("--latency_gap", typed.latency_gap.is_some() && paces_nothing, "does not start the exchanges"),
+        ("--payload_file_path", placement.payload.is_some() && !is_source && !loopback, "is not the data's source"),
+    ];
+    notes.extend(unused.into_iter().filter(|(_, applies, _)| *applies).map(|(option, _, reason)| {
+        format!("{option} has no effect on this end, which {reason}. It counts only when given to the {peer}.")
+    }));
     notes
 }

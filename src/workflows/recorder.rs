@@ -161,9 +161,9 @@ impl Observer for Recorder<'_> {
         let lock_free_refused = self.benchmark.placement.lock_free && !setup.settings.lock_free;
         let own = lock_free_refused
             .then(|| "This device has no lock-free queues for --no_lock, so the usual ones are used.".to_owned());
-        let Benchmark { placement, peer, .. } = self.benchmark;
+        let Benchmark { request, placement, peer, .. } = self.benchmark;
         let loopback = matches!(peer, Peer::Loopback);
-        let unused = unused_options::notes(setup, placement, loopback);
+        let unused = unused_options::notes(setup, &request.plan.tuning, placement, loopback);
         for remark in remarks::about_setup(setup, loopback).into_iter().chain(own).chain(unused) {
             self.note(remark);
         }
