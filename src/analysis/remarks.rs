@@ -3,7 +3,7 @@
 //! Scripts search a good run's output for "error" and "fail", so no remark uses either word.
 
 use crate::measurement::{Mismatch, Row, Setup};
-use crate::plan::{Length, Plan};
+use crate::plan::{Length, Plan, Role};
 
 pub fn about_setup(setup: &Setup, loopback: bool) -> Vec<String> {
     let Setup { plan, local, remote, settings, .. } = setup;
@@ -32,7 +32,24 @@ pub fn about_setup(setup: &Setup, loopback: bool) -> Vec<String> {
             "With --data_validation, traffic runs in bursts between checks, and the figures cover the bursts alone.",
         ),
     ];
-    remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned()).collect()
+    remarks
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, remark)| remark.to_owned())
+        .chain(about_pacing(setup))
+        .collect()
+}
+
+fn about_pacing(setup: &Setup) -> Vec<String> {
+    let &Setup { ref plan, role, native_dialect, .. } = setup;
+    let is_in_force = plan.drives(role) || (role == Role::Client && native_dialect);
+    let Some(limit) = plan.software_rate_limit().filter(|_| is_in_force) else { return Vec::new() };
+    let mut remarks = Vec::new();
+    let burst = plan.effective_burst();
+    if limit.burst.is_some_and(|typed| u64::from(typed) != burst) {
+        remarks.push(format!("--burst_size is rounded up to {burst}, a whole number of -l lists."));
+    }
+    remarks
 }
 
 pub fn about_row(plan: &Plan, row: &Row) -> Vec<String> {

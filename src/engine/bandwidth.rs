@@ -13,7 +13,7 @@ use super::{Fault, Phase, Pulse, Receiver};
 use crate::host::clock::Clock;
 use crate::measurement::EndReport;
 use crate::memory::CopyDirection;
-use crate::plan::{self, Length, Plan, Purpose, Round};
+use crate::plan::{Length, Plan, Purpose, Round};
 use crate::verbs::Slots;
 
 /// While every poll completes something and readings come this close together, the loop is the
@@ -156,12 +156,16 @@ impl<'a> Outbound<'a> {
             round.purpose == Purpose::Validate,
             messages,
         );
-        let limit = plan.tuning.rate_limit.filter(|limit| limit.pacer == plan::Pacer::Software);
-        let burst = limit.and_then(|limit| limit.burst).map_or(1, u64::from);
-        let pacer = limit.map(|limit| {
-            Pacer::new(limit.rate.messages_per_second(round.size), burst, sender.total(), ticks_per_second)
+        let pacer = plan.software_rate_limit().map(|limit| {
+            Pacer::new(
+                limit.rate.messages_per_second(round.size),
+                plan.effective_burst(),
+                sender.total(),
+                ticks_per_second,
+            )
         });
-        let turn = (queues.lanes.len() as u64 * u64::from(batching.moderation)).max(burst);
+        // A burst whose last completion went unclocked would seem to end with the next one.
+        let quick_ticks = if pacer.is_some() { 0 } else { (QUICK.as_secs_f64() * ticks_per_second) as u64 };
         let supply = match plan.ring_slots().filter(|_| queues.staged) {
             Some(ring) => {
                 Some(Supply::new(queues, Stage::new(queues, CopyDirection::TowardsNic, slots, round.size)?, ring))
@@ -171,12 +175,12 @@ impl<'a> Outbound<'a> {
         Ok(Self {
             sender,
             supply,
-            meter: Meter::new(round.length, turn, ticks_per_second),
+            meter: Meter::new(round.length, plan.turn(round.size), ticks_per_second),
             pacer,
             held: false,
             unclocked_polls: 0,
             last_reading: 0,
-            quick_ticks: (QUICK.as_secs_f64() * ticks_per_second) as u64,
+            quick_ticks,
         })
     }
 

@@ -3,6 +3,7 @@
 mod check;
 mod limits;
 mod memory;
+mod pacing;
 mod placement;
 mod shape;
 mod tool;

@@ -41,6 +41,16 @@ fn each_unit_is_paced_over_all_queue_pairs() {
 }
 
 #[test]
+fn a_burst_that_is_not_whole_lists_keeps_the_rate() {
+    assert_within_one_percent(1.0, || {
+        let pair = Pair::modelled("write_bw", "--rate_limit 1 -l 128 --burst_size 300 -D 2");
+        let client = pair.map(|end| end.env("MODEL_GBPS", "100")).run().client;
+        assert!(client.stderr.contains("rounded up to 384"));
+        client.report().result().number("average_gbps")
+    });
+}
+
+#[test]
 fn time_lost_to_a_stall_is_made_up() {
     assert_within_one_percent(2.0, || {
         let hold = Hold::new();
