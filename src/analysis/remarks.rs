@@ -49,6 +49,16 @@ fn about_pacing(setup: &Setup) -> Vec<String> {
     if limit.burst.is_some_and(|typed| u64::from(typed) != burst) {
         remarks.push(format!("--burst_size is rounded up to {burst}, a whole number of -l lists."));
     }
+    let turn_seconds = |size| plan.turn(size) as f64 / limit.rate.messages_per_second(size);
+    let longest = plan.message_sizes(setup.settings.mtu).into_iter().map(turn_seconds).fold(0.0, f64::max);
+    if let Length::Timed { duration, margin } = plan.length
+        && longest > 2.0 * (duration - 2 * margin).as_secs_f64()
+    {
+        remarks.push(format!(
+            "At this rate limit, a whole burst and a completion from every queue pair take {longest:.1} s, so the \
+             run will outlast -D. Raise the limit, or lower --burst_size, -q, -l or -Q."
+        ));
+    }
     remarks
 }
 

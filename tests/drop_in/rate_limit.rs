@@ -76,3 +76,13 @@ fn a_limit_that_the_hardware_cannot_keep_is_refused() {
         Pair::modelled("write_bw", &format!("--rate_limit {options}")).run_to_failure(&["--rate_limit_type=SW"]);
     }
 }
+
+#[test]
+fn a_run_that_will_outlast_its_duration_says_so_first() {
+    for (options, time) in [("1 --burst_size 100000", "52.4 s"), ("10 --rate_units p -q 64", "6.4 s")] {
+        let mut running = Pair::modelled("write_bw", &format!("-D 1 --rate_limit {options}")).start();
+        running.client.wait_for_text(&format!("take {time}, so the run will outlast -D"));
+        assert!(running.client.is_alive());
+    }
+    assert!(!Pair::modelled("write_bw", "-D 0.2 --rate_limit 1").run().client.stderr.contains("outlast"));
+}
