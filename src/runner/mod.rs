@@ -4,6 +4,7 @@ mod buffers;
 mod cm;
 mod connection;
 mod gpu;
+mod landing;
 mod layout;
 mod paths;
 mod ports;

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::Job;
 use super::connection::Resources;
+use super::landing::Landing;
 use super::layout::Layout;
 use super::paths::Paths;
 use super::probe::Probe;
@@ -85,6 +86,7 @@ impl<'a> Session<'a> {
             sampler.iter_mut().for_each(|sampler| sampler.open());
         }
 
+        let landing = Landing::new(job, self.queues, round.size);
         let (pulse, ending) = (&Pulse::new(dialect.waker()), &Ending::new());
         let (probe, spare_cpus, deadline) = (&mut self.probe, &self.spare_cpus, self.deadline);
         // The supervisor is started first and waits for the dialect, so that traffic starts right at the barrier.
@@ -96,7 +98,7 @@ impl<'a> Session<'a> {
                 let Some(dialect) = handover.lock().unwrap_or_else(PoisonError::into_inner).take() else {
                     return Ok(false);
                 };
-                let watchdog = Watchdog::new(job, round, probe, native);
+                let watchdog = Watchdog::new(job, round, probe, landing, native);
                 Supervisor { job, round, dialect, pulse, ending, sampler, watchdog, leads, deadline }.run()
             };
             let supervisor = thread::Builder::new().name("supervisor".into()).spawn_scoped(scope, supervise);

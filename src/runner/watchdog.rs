@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Job;
+use super::landing::Landing;
 use super::probe::{self, Probe, Verdict};
 use crate::control::{Dialect, Notice};
 use crate::error::{Error, Result, failure};
@@ -13,9 +14,6 @@ const LEAST_PATIENCE: Duration = Duration::from_secs(7);
 /// The slowest link that is still given time, when a probe can vouch for the path and when none can.
 const SLOWEST_PROBED_BYTES_PER_SECOND: f64 = 1e5;
 const SLOWEST_UNPROBED_BYTES_PER_SECOND: f64 = 1e6;
-
-/// More packets than a probe and its retransmissions account for.
-const STREAM_OF_PACKETS: u64 = 32;
 
 pub struct Watchdog<'a, 'b> {
     job: &'a Job<'a>,
@@ -29,11 +27,17 @@ pub struct Watchdog<'a, 'b> {
     last_probe: Instant,
     probing: bool,
     vouched: bool,
-    packets_before_probe: Option<u64>,
+    landing: Landing<'a>,
 }
 
 impl<'a, 'b> Watchdog<'a, 'b> {
-    pub fn new(job: &'a Job<'a>, round: &Round, probe: &'b mut Probe<'a>, can_probe: bool) -> Self {
+    pub fn new(
+        job: &'a Job<'a>,
+        round: &Round,
+        probe: &'b mut Probe<'a>,
+        landing: Landing<'a>,
+        can_probe: bool,
+    ) -> Self {
         let plan = job.plan;
         let messages = if plan.tool.is_latency() {
             2
@@ -60,7 +64,7 @@ impl<'a, 'b> Watchdog<'a, 'b> {
             last_probe: now,
             probing: false,
             vouched: false,
-            packets_before_probe: None,
+            landing,
         }
     }
 
@@ -82,7 +86,7 @@ impl<'a, 'b> Watchdog<'a, 'b> {
         let quiet = self.last_progress.elapsed();
         if self.probing || quiet.min(self.last_probe.elapsed()) > PROBE_AFTER {
             match self.examine(dialect) {
-                Err(_) if self.probing && self.responses_are_arriving() => self.end_probe(false),
+                Err(_) if self.probing && self.landing.has_moved_since_mark() => self.end_probe(false),
                 looked => _ = looked?,
             }
         }
@@ -100,13 +104,6 @@ impl<'a, 'b> Watchdog<'a, 'b> {
         }
     }
 
-    /// Read responses have no window. On a slow link they all queue, with the probe's answer behind them.
-    fn responses_are_arriving(&self) -> bool {
-        let packets = self.packets_before_probe.zip(self.job.ports.catalogues[0].received_packets());
-        self.job.plan.tool.verb == Verb::Read
-            && packets.is_some_and(|(before, now)| now.saturating_sub(before) > STREAM_OF_PACKETS)
-    }
-
     fn end_probe(&mut self, vouched: bool) {
         (self.probing, self.vouched, self.last_probe) = (false, vouched, Instant::now());
     }
@@ -116,7 +113,9 @@ impl<'a, 'b> Watchdog<'a, 'b> {
         if !self.probing {
             self.job.ports.check_still_up()?;
             self.probing = self.can_probe;
-            self.packets_before_probe = self.job.ports.catalogues[0].received_packets();
+            if self.probing {
+                self.landing.mark();
+            }
             // An atomic's packets are larger than its 8 bytes, but never large.
             let size = if self.job.plan.tool.verb == Verb::Atomic { 1 } else { self.size };
             if let Some(address) = self.probing.then(|| self.probe.start(size)).flatten() {

@@ -8,7 +8,7 @@ use crate::rig::runs::{AFTER_SILENCE, Deadline, lasting, pair, start_over_rdma_c
 use crate::support::faults::Fault;
 use crate::support::pair::Pair;
 use crate::support::process::Running;
-use crate::support::rxe::{CLIENT, SERVER};
+use crate::support::rxe::{CLIENT, IPV6_GID_INDEX, SERVER};
 
 const NOTHING_ARRIVES: &[&str] = &["no RDMA packet arrives", "4791"];
 const ONLY_SMALL_ARRIVE: &[&str] = &["small packets arrive and full-MTU ones do not", "-m"];
@@ -104,4 +104,17 @@ fn a_link_that_also_carries_the_control_exchange_may_go_down() {
     let runs = start_all(&["write_bw", "send_lat"], |test| start_over_rdma_cm(lasting(test), addresses));
     shell(&format!("ip link set {} down", link.netdevs[1]));
     all_fail_in_time(runs, &["down"]);
+}
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn a_neighbours_traffic_does_not_keep_a_dead_read_alive() {
+    let over_ipv6 = format!("--ipv6 -x {IPV6_GID_INDEX}");
+    let mut neighbour = under_way(
+        lasting("read_bw -e --rate_limit 20 --rate_units p").on_soft_roce().map(|end| end.args(&over_ipv6)).start(),
+    );
+    let runs = start_all(&["read_bw -s 1M -e"], |test| lasting(test).on_soft_roce().start());
+    let _fault = Fault::drop_packets(SERVER, "meta protocol ip");
+    all_fail_in_time(runs, NOTHING_ARRIVES);
+    assert!(neighbour.client.is_alive());
 }

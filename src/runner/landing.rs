@@ -1,0 +1,120 @@
+//! Tells whether data is still landing in a run's own buffer while no message completes.
+//!
+//! Read responses and UC packets have no window. On a slow link they all queue, with a probe's answer behind them.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::ops::Range;
+
+use super::Job;
+use crate::engine::Queues;
+use crate::host::counters::Catalogue;
+use crate::memory::{Buffer, SharedByte};
+use crate::plan::{MemoryKind, Transport, Verb};
+
+/// More packets than a probe and its retransmissions account for.
+const STREAM_OF_PACKETS: u64 = 32;
+const LEAST_SPACING: u64 = 1024;
+const MOST_WATCHED_BYTES: u64 = 1 << 22;
+
+pub struct Landing<'a> {
+    evidence: Evidence<'a>,
+    mark: Option<u64>,
+}
+
+enum Evidence<'a> {
+    /// Without canaries, the same data landing again would not show.
+    Memory {
+        buffer: &'a dyn Buffer,
+        ranges: Vec<Range<u64>>,
+        plants_canaries: bool,
+    },
+    /// Any neighbour's traffic moves this too.
+    Port(&'a Catalogue),
+    None,
+}
+
+impl<'a> Landing<'a> {
+    pub fn new(job: &'a Job<'a>, queues: &'a Queues, size: u64) -> Self {
+        let (plan, buffer) = (job.plan, queues.buffer.as_ref());
+        let reads = plan.tool.verb == Verb::Read && plan.posts(job.role);
+        let takes_uc = plan.transport == Transport::Uc && plan.receives(job.role) && !plan.tool.is_latency();
+        // Canaries would be left behind in a user's file. A validated run's data is fresh, and needs none.
+        let keeps_data = matches!(job.placement.memory, MemoryKind::File { .. }) && !plan.validate_data;
+        let evidence = if (reads || takes_uc) && buffer.byte(0).is_some() && !keeps_data {
+            let spans = queues.lanes.iter().map(|lane| if reads { &lane.local } else { &lane.exposed });
+            let ranges =
+                spans.map(|span| span.offset()..span.offset() + if plan.validate_data { span.length() } else { size });
+            Evidence::Memory { buffer, ranges: ranges.collect(), plants_canaries: !plan.validate_data }
+        } else if reads {
+            Evidence::Port(&job.ports.catalogues[0])
+        } else {
+            Evidence::None
+        };
+        Self { evidence, mark: None }
+    }
+
+    pub fn mark(&mut self) {
+        if let Evidence::Memory { buffer, ranges, plants_canaries: true } = &self.evidence {
+            watched(*buffer, ranges).for_each(|byte| byte.set(fastrand::u8(..)));
+        }
+        self.mark = self.reading();
+    }
+
+    pub fn has_moved_since_mark(&self) -> bool {
+        self.mark.zip(self.reading()).is_some_and(|(before, now)| match self.evidence {
+            Evidence::Port(_) => now.saturating_sub(before) > STREAM_OF_PACKETS,
+            _ => now != before,
+        })
+    }
+
+    fn reading(&self) -> Option<u64> {
+        match &self.evidence {
+            Evidence::Memory { buffer, ranges, .. } => {
+                let mut hasher = DefaultHasher::new();
+                watched(*buffer, ranges).for_each(|byte| hasher.write_u8(byte.get()));
+                Some(hasher.finish())
+            }
+            Evidence::Port(catalogue) => catalogue.received_packets(),
+            Evidence::None => None,
+        }
+    }
+}
+
+fn watched<'a>(buffer: &'a dyn Buffer, ranges: &'a [Range<u64>]) -> impl Iterator<Item = SharedByte<'a>> {
+    let total: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+    let spacing = LEAST_SPACING.max(total / MOST_WATCHED_BYTES) as usize;
+    ranges.iter().flat_map(move |range| range.clone().step_by(spacing)).filter_map(|offset| buffer.byte(offset))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::HostBuffer;
+
+    const LENGTH: u64 = 1 << 16;
+
+    fn watching(buffer: &HostBuffer, plants_canaries: bool) -> Landing<'_> {
+        let ranges = vec![0..LENGTH / 2, LENGTH / 2..LENGTH];
+        let mut landing = Landing { evidence: Evidence::Memory { buffer, ranges, plants_canaries }, mark: None };
+        landing.mark();
+        landing
+    }
+
+    #[test]
+    fn the_same_data_landing_again_shows() {
+        let buffer = HostBuffer::anonymous(LENGTH).unwrap();
+        let landing = watching(&buffer, true);
+        assert!(!landing.has_moved_since_mark());
+        buffer.fill(LENGTH / 2, LENGTH / 2, &[0]).unwrap();
+        assert!(landing.has_moved_since_mark());
+    }
+
+    #[test]
+    fn data_under_validation_is_watched_and_not_touched() {
+        let buffer = HostBuffer::anonymous(LENGTH).unwrap();
+        let landing = watching(&buffer, false);
+        assert!((0..LENGTH).all(|offset| buffer.byte(offset).unwrap().get() == 0));
+        buffer.fill(0, 4096, &[1]).unwrap();
+        assert!(landing.has_moved_since_mark());
+    }
+}
