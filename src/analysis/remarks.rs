@@ -3,7 +3,7 @@
 //! Scripts search a good run's output for "error" and "fail", so no remark uses either word.
 
 use crate::measurement::{Mismatch, Row, Setup};
-use crate::plan::{Length, Plan};
+use crate::plan::{Length, Plan, Role};
 
 pub fn about_setup(setup: &Setup, loopback: bool) -> Vec<String> {
     let Setup { plan, local, remote, settings, .. } = setup;
@@ -32,7 +32,34 @@ pub fn about_setup(setup: &Setup, loopback: bool) -> Vec<String> {
             "With --data_validation, traffic runs in bursts between checks, and the figures cover the bursts alone.",
         ),
     ];
-    remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned()).collect()
+    remarks
+        .into_iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, remark)| remark.to_owned())
+        .chain(about_pacing(setup))
+        .collect()
+}
+
+fn about_pacing(setup: &Setup) -> Vec<String> {
+    let &Setup { ref plan, role, native_dialect, .. } = setup;
+    let is_in_force = plan.drives(role) || (role == Role::Client && native_dialect);
+    let Some(limit) = plan.software_rate_limit().filter(|_| is_in_force) else { return Vec::new() };
+    let mut remarks = Vec::new();
+    let burst = plan.effective_burst();
+    if limit.burst.is_some_and(|typed| u64::from(typed) != burst) {
+        remarks.push(format!("--burst_size is rounded up to {burst}, a whole number of -l lists."));
+    }
+    let turn_seconds = |size| plan.turn(size) as f64 / limit.rate.messages_per_second(size);
+    let longest = plan.message_sizes(setup.settings.mtu).into_iter().map(turn_seconds).fold(0.0, f64::max);
+    if let Length::Timed { duration, margin } = plan.length
+        && longest > 2.0 * (duration - 2 * margin).as_secs_f64()
+    {
+        remarks.push(format!(
+            "At this rate limit, a whole burst and a completion from every queue pair take {longest:.1} s, so the \
+             run will outlast -D. Raise the limit, or lower --burst_size, -q, -l or -Q."
+        ));
+    }
+    remarks
 }
 
 pub fn about_row(plan: &Plan, row: &Row) -> Vec<String> {
@@ -88,14 +115,12 @@ pub fn about_row(plan: &Plan, row: &Row) -> Vec<String> {
     remarks
 }
 
-/// Where the first wrong byte of a row was, if there was one.
-pub fn about_corruption(row: &Row) -> Option<String> {
-    let Mismatch { queue_pair, message, offset, expected, found } = row.check.as_ref()?.first_mismatch?;
-    Some(format!(
-        "data arrived wrong. The first bad byte is at offset {offset} of message {message} ({} bytes) on queue \
+/// Where the first wrong byte was.
+pub fn about_corruption(size: u64, Mismatch { queue_pair, message, offset, expected, found }: Mismatch) -> String {
+    format!(
+        "data arrived wrong. The first bad byte is at offset {offset} of message {message} ({size} bytes) on queue \
          pair {queue_pair}: {found:#04x} in place of {expected:#04x}.\n\
          The link's own checksums passed, so suspect a host: its memory, PCIe path or NIC firmware. Try \
-         --disable_pcie_relaxed, and other devices.",
-        row.size
-    ))
+         --disable_pcie_relaxed, and other devices."
+    )
 }

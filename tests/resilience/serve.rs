@@ -5,13 +5,13 @@ use std::io::{Read, Write};
 use nix::sys::signal::Signal;
 
 use crate::rig::cases::{at_most, side_by_side};
-use crate::rig::guest::{Change, shell};
 use crate::rig::runs::{AFTER_EXIT, AFTER_SILENCE, LASTING, TOOLS, await_traffic};
-use crate::rig::service::{Holdings, Service};
 use crate::support::end::End;
+use crate::support::guest::{Change, shell};
+use crate::support::service::{Holdings, Service};
 use crate::support::wait::poll;
 
-const GREETING: &[u8; 16] = b"6.27\0rdmaperf\0\x00\x01";
+const GREETING: &[u8; 16] = b"6.27\0rdmaperf\0\x00\x02";
 
 #[track_caller]
 fn assert_returns_to(service: &Service, idle: &Holdings, limit: std::time::Duration) {

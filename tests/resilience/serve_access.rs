@@ -5,11 +5,11 @@ use std::io::Write;
 
 use tempfile::{NamedTempFile, TempDir};
 
-use crate::rig::guest::{ADDRESSES, require_guest};
 use crate::rig::relay::{position, run_relayed};
-use crate::rig::service::{Service, modelled_serve};
 use crate::support::end::End;
+use crate::support::guest::{ADDRESSES, require_guest};
 use crate::support::pair::free_port;
+use crate::support::service::{Service, modelled_serve};
 
 const VARIABLE: &str = "RDMAPERF_TOKEN";
 const TOKEN: &str = "a token for this test only";

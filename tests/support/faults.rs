@@ -29,7 +29,11 @@ impl Fault {
     /// such as `meta length > 1500`; an empty one matches all.
     #[track_caller]
     pub fn drop_packets(receiver: Rxe, matching: &str) -> Self {
-        let netdev = receiver.netdev();
+        Self::drop_packets_at(receiver.netdev(), matching)
+    }
+
+    #[track_caller]
+    pub fn drop_packets_at(netdev: &str, matching: &str) -> Self {
         let table = format!("netdev drop_{netdev}");
         Self::new(
             &format!(

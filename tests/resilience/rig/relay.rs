@@ -4,10 +4,10 @@ use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::thread;
 
-use super::service::Service;
 use crate::support::end::End;
 use crate::support::pair::loopback_listener;
 use crate::support::process::Finished;
+use crate::support::service::Service;
 use crate::support::wait::{PATIENCE, poll};
 
 /// Runs `client`, whose every write passes through `edit`. Also returns all that the server got.

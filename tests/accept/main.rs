@@ -1,0 +1,13 @@
+//! `rdmaperf accept` and `rdmaperf compare`. Tests that need real traffic are ignored here, and `scripts/test` runs
+//! them in a guest.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cluster;
+mod compare;
+mod launchers;
+mod node;
+mod profiles;
+mod soft_roce;
+mod two_nodes;
