@@ -53,6 +53,7 @@ fn execute(arguments: &[OsString]) -> Result<Exit> {
         Command::Serve(settings) => serve::run(&settings),
         Command::Inspect(settings) => inspect::run(&settings),
         Command::Compare(settings) => compare::run(&settings),
+        Command::Report(settings) => workflows::report::run(&settings),
         Command::Links { folder, force } => links::run(&folder, force),
     }
 }

@@ -7,13 +7,19 @@ pub fn printable(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for character in text.chars() {
         let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if character.is_control() || reorders {
+        let is_illegal_in_xml = matches!(character, '\u{fffe}' | '\u{ffff}');
+        if character.is_control() || reorders || is_illegal_in_xml {
             line.extend(character.escape_default());
         } else {
             line.push(character);
         }
     }
     line
+}
+
+/// The same for text whose line breaks stay.
+pub fn printable_lines(text: &str) -> String {
+    text.split('\n').map(printable).collect::<Vec<_>>().join("\n")
 }
 
 pub fn comma_separated<T: Display>(items: impl IntoIterator<Item = T>) -> String {

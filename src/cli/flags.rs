@@ -323,6 +323,12 @@ pub struct ReportFlags {
     /// Write the full result to FILE; with -, to standard output, and the table to standard error
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
+    /// Write one self-contained page to FILE; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Write JUnit XML to FILE; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
     /// Show Gb/s; under the ib_* names the default is MiB/s
     #[arg(long)]
     pub report_gbits: bool,

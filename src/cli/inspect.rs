@@ -17,6 +17,12 @@ pub struct InspectFlags {
     /// Write the full result to FILE; with -, to standard output, and the table to standard error
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Write one self-contained page to FILE; - is standard output
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Write JUnit XML to FILE; - is standard output
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
     /// Read /sys and /proc under DIR
     #[arg(long, value_name = "DIR")]
     sysroot: Option<PathBuf>,
@@ -30,7 +36,7 @@ impl InspectFlags {
 
         Ok(Inspect {
             root: self.sysroot.unwrap_or("/".into()),
-            targets: Targets { json: self.json },
+            targets: Targets { json: self.json, html: self.html, junit: self.junit },
             matrix: self.matrix,
         })
     }

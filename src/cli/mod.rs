@@ -11,6 +11,7 @@ mod plan;
 #[cfg(test)]
 mod properties;
 mod refused;
+mod report;
 mod resolve;
 mod serve;
 mod small_file;
@@ -30,10 +31,12 @@ use crate::plan::Tool;
 use crate::workflows::benchmark::Benchmark;
 use crate::workflows::compare::Compare;
 use crate::workflows::inspect::Inspect;
+use crate::workflows::report::Report;
 use crate::workflows::serve::Serve;
 use compare::CompareFlags;
 use flags::Flags;
 use inspect::InspectFlags;
+use report::SavedFlags;
 
 const OVERVIEW: &str = "\
 RDMA bandwidth and latency benchmarks, and a replacement for perftest.
@@ -45,6 +48,7 @@ Usage:
   rdmaperf serve [OPTIONS]        stay up, and serve any test that a client asks for
   rdmaperf inspect [OPTIONS]      show the NICs, GPUs and PCIe links, and what is wrong with them
   rdmaperf compare [OPTIONS] HOST host memory against GPUDirect, in one table
+  rdmaperf report FILE.json       show a saved result again, as text, HTML or JUnit
   rdmaperf links DIR [--force]    create ib_write_bw and its seven siblings in DIR
 
 Tests:
@@ -62,6 +66,7 @@ pub enum Command {
     Serve(Box<Serve>),
     Inspect(Inspect),
     Compare(Box<Compare>),
+    Report(Report),
     Links {
         folder: PathBuf,
         force: bool,
@@ -104,13 +109,16 @@ pub fn parse(arguments: &[OsString]) -> Result<Command> {
         "compare" => suite_command("compare", compare::OWN_OPTIONS, words, |flags: CompareFlags| {
             Ok(Command::Compare(flags.resolve()?.into()))
         }),
+        "report" => with_flags(SavedFlags::command(), "rdmaperf report", words, |flags: SavedFlags, _| {
+            flags.resolve().map(Command::Report)
+        }),
         "links" => with_flags(LinksFlags::command(), "rdmaperf links", words, |LinksFlags { folder, force }, _| {
             Ok(Command::Links { folder, force })
         }),
         _ => {
             let names: Vec<_> = Tool::all()
                 .map(|tool| tool.to_string())
-                .chain(["serve", "inspect", "compare", "links"].map(String::from))
+                .chain(["serve", "inspect", "compare", "report", "links"].map(String::from))
                 .collect();
             let guess = spelling::closest(&name, names.iter().map(String::as_str))
                 .map(|guess| format!(" Did you mean {guess}?"));

@@ -2,28 +2,17 @@
 
 use std::path::Path;
 
+use super::small_file::{decode, read_small_file};
 use crate::error::{Error, Result};
 use crate::units::MIB;
 
 const LARGEST_FILE: u64 = 64 * MIB;
 
 pub fn load(path: &Path) -> Result<Vec<u8>> {
-    let bytes = super::small_file::read_small_file("--payload_file_path", path, LARGEST_FILE)?;
+    let bytes = read_small_file("--payload_file_path", path, LARGEST_FILE)?;
     parse(&decode(&bytes)).map_err(|problem| {
         Error::usage(format!("{}: {problem}. Write 32-bit words such as 0xaaaaaaaa,0xbbbbbbbb.", path.display()))
     })
-}
-
-/// Windows editors and PowerShell write a byte order mark, and sometimes UTF-16.
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&units.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match bytes {
-        [0xff, 0xfe, units @ ..] => utf16(units, u16::from_le_bytes),
-        [0xfe, 0xff, units @ ..] => utf16(units, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, text @ ..] | text => String::from_utf8_lossy(text).into_owned(),
-    }
 }
 
 fn parse(text: &str) -> std::result::Result<Vec<u8>, String> {

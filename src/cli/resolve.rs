@@ -99,7 +99,7 @@ fn outputs(Flags { report, test, .. }: &Flags, as_perftest: bool) -> Result<Outp
     };
     Ok(Outputs {
         style,
-        targets: Targets { json: report.json.clone() },
+        targets: Targets { json: report.json.clone(), html: report.html.clone(), junit: report.junit.clone() },
         perftest_json: report.out_json_file.clone().or(report.out_json.then(|| "perftest_out.json".into())),
         bandwidth_mark: report.limit_bw,
         message_rate_mark: report.limit_msgrate,

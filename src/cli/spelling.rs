@@ -16,6 +16,8 @@ const OUR_OWN: &[&str] = &[
     "peer_mem",
     "peer_gpu",
     "json",
+    "html",
+    "junit",
     "dry_run",
     "connect_timeout",
     "token_file",

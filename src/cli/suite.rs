@@ -10,9 +10,10 @@ use crate::error::{Result, refuse};
 use crate::plan::{Metric, Tool, Verb};
 use crate::workflows::benchmark::Benchmark;
 
-const SHARED: &str = "host help json loopback size all iters duration margin qp tx_depth cq_mod mtu gid_index ipv6 tclass \
-    tos flow_label sl hop_limit qp_timeout retry_count pkey_index port ipv6_addr bind_source_ip token_file rdma_cm \
-    comm_rdma_cm connect_timeout mr_per_qp disable_pcie_relaxed numa_node pin_cores disable_numa report_gbits _cpu_freq";
+const SHARED: &str = "host help json html junit loopback size all iters duration margin qp tx_depth cq_mod mtu \
+    gid_index ipv6 tclass tos flow_label sl hop_limit qp_timeout retry_count pkey_index port ipv6_addr bind_source_ip \
+    token_file rdma_cm comm_rdma_cm connect_timeout mr_per_qp disable_pcie_relaxed numa_node pin_cores disable_numa \
+    report_gbits _cpu_freq";
 
 /// The tools' help gives the tools' defaults.
 const OWN_HELP: [(&str, &str); 2] = [

@@ -5,11 +5,16 @@ pub mod comparison;
 pub mod file;
 pub mod findings;
 pub mod header;
+pub mod html;
 pub mod inspect;
 pub mod json;
+pub mod junit;
 pub mod perftest_json;
 pub mod plan;
+pub mod saved_text;
+mod summary;
 pub mod table;
+mod test_run;
 
 use crate::units::BandwidthUnit;
 

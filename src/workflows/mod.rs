@@ -9,6 +9,7 @@ pub mod links;
 mod loopback;
 mod progress;
 mod recorder;
+pub mod report;
 pub mod serve;
 mod server;
 pub mod sink;

@@ -13,6 +13,7 @@ use crate::report::file::ResultFile;
 use crate::report::json::Run;
 use crate::report::{Style, header, perftest_json, table};
 use crate::runner::Observer;
+use crate::units::BandwidthUnit;
 
 /// An endless run keeps only its latest rows and notes for `--json`.
 const MOST_KEPT: usize = 10_000;
@@ -128,7 +129,10 @@ impl<'a> Recorder<'a> {
             rows: self.rows.make_contiguous(),
             notes: self.notes.make_contiguous(),
         };
-        self.sink.finish("test", ending, run.to_json())
+        let mut document = run.to_json();
+        let gbps = |mark: f64| BandwidthUnit::GigabitsPerSecond.convert(mark / self.style.unit.convert(1.0));
+        document["mark_gbps"] = self.benchmark.outputs.bandwidth_mark.map(gbps).into();
+        self.sink.finish("test", ending, document)
     }
 }
 

@@ -41,3 +41,12 @@ pub struct Conclusion {
     /// The command that verifies the change, or the A/B run that would decide.
     pub verify: Option<String>,
 }
+
+impl Conclusion {
+    /// Those that it has, each with its name.
+    pub fn parts(&self) -> Vec<(&'static str, &str)> {
+        let words = [Some(&self.measured), self.inferred.as_ref(), self.change.as_ref(), self.verify.as_ref()];
+        let named = ["Measured", "Inferred", "Change", "Verify"].into_iter().zip(words);
+        named.filter_map(|(name, words)| Some((name, words.filter(|words| !words.is_empty())?.as_str()))).collect()
+    }
+}

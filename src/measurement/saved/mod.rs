@@ -5,6 +5,9 @@ mod acceptance;
 mod cluster;
 mod comparison;
 mod explanation;
+mod inspection;
+mod reader;
+mod test_run;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +15,9 @@ pub use acceptance::{Acceptance, Check, CheckKind, CheckResult, RailResult};
 pub use cluster::{Cluster, ClusterNode, ClusterRail, PairResult};
 pub use comparison::{Comparison, DataPath, PathFailure, PathFigures};
 pub use explanation::{Ceiling, Conclusion, Intervals, Percentile};
+pub use inspection::{InspectedGpu, InspectedNic, InspectedPath, Inspection};
+pub use reader::{Body, Saved};
+pub use test_run::{TestResult, TestRun};
 
 use super::{Endpoint, Readiness, Row};
 use crate::units::BandwidthUnit;

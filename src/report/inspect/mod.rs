@@ -1,6 +1,7 @@
 //! What `rdmaperf inspect` shows of a node.
 
 mod json;
+pub mod saved;
 mod text;
 
 pub use json::{document, node_json};

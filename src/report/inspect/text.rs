@@ -6,6 +6,7 @@ use crate::analysis::pcie;
 use crate::analysis::topology::{distance, nearest_gpu, rail_gpus, rails};
 use crate::measurement::Finding;
 use crate::measurement::node::{Gpu, Nic, Node, PciPath};
+use crate::report::summary::counted;
 use crate::report::{columns, findings};
 use crate::text::{comma_separated, printable};
 
@@ -27,14 +28,6 @@ pub fn render(node: &Node, findings: &[Finding], with_matrix: bool) -> String {
         (!node.nics.is_empty()).then(|| environment(node)),
     ];
     sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    match count {
-        0 => format!("no {noun}"),
-        1 => format!("1 {noun}"),
-        _ => format!("{count} {noun}s"),
-    }
 }
 
 fn summary(node: &Node) -> String {

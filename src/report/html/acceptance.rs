@@ -1,0 +1,68 @@
+//! The page of `accept` between two nodes.
+
+use maud::html;
+use serde::Deserialize;
+
+use super::charts::{self, Track};
+use super::parts::{self, chart_section, section};
+use super::{Content, inspection};
+use crate::measurement::saved::{Acceptance, Check, CheckKind, Inspection, RailResult, Verdict};
+use crate::report::acceptance::{heading, rows};
+use crate::report::summary::counted;
+
+pub fn content(acceptance: &Acceptance) -> Content {
+    let failed: Vec<_> = acceptance.rails.iter().filter(|rail| rail.verdict == Verdict::Fail).collect();
+    let checks: Vec<_> = checks(acceptance).into_iter().map(|check| (check, tracks(acceptance, check))).collect();
+    let rates = checks.iter().filter(|(check, _)| check.test.is_bandwidth());
+    let times = checks.iter().filter(|(check, _)| check.test == CheckKind::Latency);
+    let averages = rates.clone().map(|(check, tracks)| charts::bandwidth(&check.label(), tracks));
+    let courses = rates.map(|(check, tracks)| charts::bandwidth_in_window(&check.label(), tracks));
+    let distributions = times.map(|(check, tracks)| charts::latency_distribution(&check.label(), tracks));
+    let nodes = acceptance.nodes.iter().filter_map(|node| Inspection::deserialize(node).ok());
+    let (all, passed) = (acceptance.rails.len(), acceptance.rails.len() - failed.len());
+    let profile = acceptance.profile.as_ref().map(|name| format!(" the profile {name}")).unwrap_or_default();
+    Content {
+        headline: match all {
+            0 => "No rail was tested.".to_owned(),
+            _ => format!("{passed} of {} passed{profile}.", counted(all, "rail")),
+        },
+        is_judged: failed.is_empty() && all > 0,
+        results: html! {
+            (section("Verdicts", html! {
+                (parts::table(&heading(acceptance), &rows(acceptance)))
+                (parts::terms(failed.iter().map(|rail| (&rail.device, rail.reasons.join("\n")))))
+            }))
+            (chart_section("Bandwidth", averages))
+            (chart_section("Bandwidth over time", courses))
+            (chart_section("Latency distributions", distributions))
+        },
+        conclusion: html! {},
+        details: html! {
+            @for node in nodes { h3 { (node.host.as_deref().unwrap_or("Node")) } (inspection::devices(&node)) }
+        },
+    }
+}
+
+/// Those that any rail ran, in the order in which they first appear.
+fn checks(acceptance: &Acceptance) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for result in acceptance.rails.iter().flat_map(|rail| &rail.checks) {
+        if !checks.contains(&result.check) {
+            checks.push(result.check);
+        }
+    }
+    checks
+}
+
+fn tracks<'a>(acceptance: &'a Acceptance, check: Check) -> Vec<Track<'a>> {
+    let track = |rail: &'a RailResult| match rail.checks.iter().find(|result| result.check == check) {
+        Some(result) => Track {
+            name: rail.device.clone(),
+            results: result.results.iter().collect(),
+            mark_gbps: result.mark_gbps,
+            failed: result.verdict == Verdict::Fail,
+        },
+        None => Track::default(),
+    };
+    acceptance.rails.iter().map(track).collect()
+}

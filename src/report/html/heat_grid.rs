@@ -1,0 +1,70 @@
+//! Folds a cluster's pairs into a grid of bounded size. Neighbouring ranks share a row, but a node that failed keeps
+//! its own, and a cell holds the worst of its pairs, so that nothing slow is averaged away.
+
+use std::collections::HashMap;
+
+use crate::measurement::saved::{Cluster, ClusterNode, PairResult, Verdict};
+
+const MOST_UNFOLDED: usize = 64;
+const FOLDED_BANDS: usize = 32;
+const MOST_SINGLED_OUT: usize = 16;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Cell {
+    pub pairs: usize,
+    /// The slowest rail of the slowest pair.
+    pub worst_gbps: Option<f64>,
+    pub slow_pairs: usize,
+    pub has_error: bool,
+}
+
+pub struct Grid<'a> {
+    /// The nodes of each row, which are also those of each column.
+    pub bands: Vec<&'a [ClusterNode]>,
+    cells: Vec<Cell>,
+    /// What a healthy pair reaches: the 90th percentile, because in a small cluster one node is in half the pairs.
+    pub healthy_gbps: f64,
+}
+
+fn slowest_rail(pair: &PairResult) -> Option<f64> {
+    pair.average_gbps.iter().flatten().copied().reduce(f64::min)
+}
+
+fn bands(nodes: &[ClusterNode]) -> Vec<&[ClusterNode]> {
+    let width = if nodes.len() <= MOST_UNFOLDED { 1 } else { nodes.len().div_ceil(FOLDED_BANDS) };
+    let has_failed = |node: &ClusterNode| node.verdict == Verdict::Fail;
+    let can_single_out = nodes.iter().filter(|node| has_failed(node)).count() <= MOST_SINGLED_OUT;
+    let may_share =
+        move |one: &ClusterNode, next: &ClusterNode| !(can_single_out && (has_failed(one) || has_failed(next)));
+    nodes.chunks(width).flat_map(|chunk| chunk.chunk_by(may_share)).collect()
+}
+
+impl<'a> Grid<'a> {
+    /// `None` if no pair ran between nodes that are listed.
+    pub fn new(cluster: &'a Cluster) -> Option<Self> {
+        let bands = bands(&cluster.nodes);
+        let places = bands.iter().enumerate().flat_map(|(band, nodes)| nodes.iter().map(move |node| (node.rank, band)));
+        let places: HashMap<_, _> = places.collect();
+        let mut cells = vec![Cell::default(); bands.len() * bands.len()];
+        let mut rates = Vec::new();
+        for pair in &cluster.pairs {
+            let Some((row, column)) = places.get(&pair.from).zip(places.get(&pair.to)) else { continue };
+            let (cell, gbps) = (&mut cells[row * bands.len() + column], slowest_rail(pair));
+            cell.pairs += 1;
+            cell.worst_gbps = cell.worst_gbps.into_iter().chain(gbps).reduce(f64::min);
+            cell.slow_pairs += usize::from(!pair.slow_rails.is_empty());
+            cell.has_error |= pair.error.is_some();
+            rates.extend(gbps);
+        }
+        cells.iter().find(|cell| cell.pairs > 0)?;
+        let rank = rates.len() * 9 / 10;
+        let healthy_gbps = if rates.is_empty() { 0.0 } else { *rates.select_nth_unstable_by(rank, f64::total_cmp).1 };
+        Some(Self { bands, cells, healthy_gbps })
+    }
+
+    /// Where only the other direction ran, that stands in. The flag says so.
+    pub fn cell(&self, from: usize, to: usize) -> (Cell, bool) {
+        let at = |row, column| self.cells[row * self.bands.len() + column];
+        if at(from, to).pairs > 0 { (at(from, to), false) } else { (at(to, from), true) }
+    }
+}

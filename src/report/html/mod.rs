@@ -1,0 +1,105 @@
+//! A saved result as one page that needs no script and no other file. maud escapes all outside text.
+
+mod acceptance;
+mod bar_chart;
+mod charts;
+mod cluster;
+mod comparison;
+mod heat_grid;
+mod heat_map;
+mod inspection;
+mod line_chart;
+mod parts;
+mod scale;
+mod test_run;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::summary;
+use crate::measurement::saved::{Body, Saved, Status};
+use crate::text::printable_lines;
+use parts::section;
+
+/// What differs between the kinds.
+#[derive(Default)]
+struct Content {
+    /// One sentence beside the status.
+    headline: String,
+    /// Whether a run that ended well was also held to a mark.
+    is_judged: bool,
+    /// The verdicts, and then the charts.
+    results: Markup,
+    conclusion: Markup,
+    details: Markup,
+}
+
+pub fn render(saved: &Saved) -> String {
+    let content = match &saved.body {
+        Body::Test(run) => test_run::content(run),
+        Body::Compare(result) => comparison::content(result),
+        Body::Accept(result) => acceptance::content(result),
+        Body::Cluster(result) => cluster::content(result),
+        Body::Inspect(node) => inspection::content(node),
+    };
+    let title = format!("rdmaperf {}", summary::title(saved));
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                title { (title) }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                main {
+                    h1 { (title) }
+                    (banner(saved, &content))
+                    (content.results)
+                    (section("Findings", parts::findings(summary::findings(&saved.body))))
+                    (section("Conclusion", content.conclusion))
+                    (section("Notes", parts::paragraphs(summary::notes(&saved.body))))
+                    (section("Details", html! { (ends(&saved.body)) (content.details) }))
+                }
+                footer { "Rendered by " (crate::VERSION) }
+            }
+        }
+    };
+    printable_lines(&page.into_string()) + "\n"
+}
+
+fn banner(saved: &Saved, content: &Content) -> Markup {
+    let (look, word) = match saved.status {
+        Status::Ok if content.is_judged => ("pass", "Pass"),
+        Status::Ok => ("plain", "Done"),
+        Status::BelowMark => ("fail", "Fail"),
+        Status::Failed => ("fail", "The run failed"),
+        Status::Interrupted => ("fail", "Interrupted"),
+    };
+    let is_software = summary::ends(&saved.body).iter().any(|end| end.software_device == Some(true));
+    let is_loopback = match &saved.body {
+        Body::Test(run) => run.loopback,
+        Body::Compare(comparison) => comparison.loopback,
+        Body::Accept(acceptance) => acceptance.loopback,
+        Body::Cluster(_) | Body::Inspect(_) => false,
+    };
+    html! {
+        div class={ "banner " (look) } {
+            p { strong { (word) } " " (content.headline) }
+            (parts::paragraphs(saved.error.as_slice()))
+            @if is_software { p { "Measured on a software device, so the figures say nothing about a NIC." } }
+            @if is_loopback { p { "Both ends ran on one host." } }
+        }
+    }
+}
+
+fn ends(body: &Body) -> Markup {
+    let titles = if matches!(body, Body::Cluster(_)) { ["Rank 0", ""] } else { ["This end", "The far end"] };
+    let ends = summary::ends(body);
+    html! {
+        @if !ends.is_empty() {
+            div.columns { @for (title, end) in titles.into_iter().zip(ends) { (parts::end(title, end)) } }
+        }
+    }
+}

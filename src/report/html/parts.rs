@@ -1,0 +1,81 @@
+//! The pieces that the pages of all kinds are built from.
+
+use maud::{Markup, html};
+
+use crate::measurement::Finding;
+use crate::measurement::saved::{End, Verdict};
+
+/// A longer table starts folded.
+const MOST_OPEN_ROWS: usize = 64;
+
+pub fn shortened(text: &str, most: usize) -> String {
+    if text.chars().count() <= most { text.to_owned() } else { text.chars().take(most - 1).chain(['…']).collect() }
+}
+
+pub fn table(heading: &[impl AsRef<str>], rows: &[Vec<String>]) -> Markup {
+    let cell = |text: &String| {
+        let (is_failed, is_prose) = (text.contains(Verdict::Fail.name()), text.chars().count() > 32);
+        html! { td.fail[is_failed].pass[text == Verdict::Pass.name()].prose[is_prose] { (text) } }
+    };
+    let table = html! {
+        div.scroll tabindex="0" {
+            table {
+                thead { tr { @for name in heading { th scope="col" { (name.as_ref()) } } } }
+                tbody { @for row in rows { tr { @for text in row { (cell(text)) } } } }
+            }
+        }
+    };
+    match rows.len() {
+        0 => html! {},
+        1..=MOST_OPEN_ROWS => table,
+        count => html! { details { summary { "All " (count) " rows" } (table) } },
+    }
+}
+
+/// Nothing, if it has no content.
+pub fn section(title: &str, content: Markup) -> Markup {
+    html! { @if !content.0.is_empty() { section { h2 { (title) } (content) } } }
+}
+
+pub fn chart_section(title: &str, charts: impl IntoIterator<Item = Option<Markup>>) -> Markup {
+    let charts: Vec<_> = charts.into_iter().flatten().collect();
+    section(title, html! { @if !charts.is_empty() { div.columns { @for chart in charts { (chart) } } } })
+}
+
+pub fn paragraphs(texts: &[String]) -> Markup {
+    html! { @for text in texts { p.lines { (text) } } }
+}
+
+pub fn terms<Name: AsRef<str>, Text: AsRef<str>>(terms: impl IntoIterator<Item = (Name, Text)>) -> Markup {
+    let terms: Vec<_> = terms.into_iter().filter(|(_, text)| !text.as_ref().is_empty()).collect();
+    html! { @if !terms.is_empty() { dl { @for (name, text) in terms { dt { (name.as_ref()) } dd { (text.as_ref()) } } } } }
+}
+
+pub fn findings(findings: &[Finding]) -> Markup {
+    html! {
+        @for finding in findings {
+            div.finding {
+                p { b { @if let Some(end) = &finding.end { (end) " " } (finding.subject) } " " code { (finding.code) } }
+                (terms([("Evidence", &finding.evidence), ("Remedy", &finding.remedy)]))
+            }
+        }
+    }
+}
+
+pub fn end(title: &str, end: &End) -> Markup {
+    let gpu = end.gpu.as_ref().map(|gpu| {
+        let distance = gpu.distance.as_deref().unwrap_or("distance unknown");
+        format!("{} ({}, {}, {distance})", gpu.cuda_ordinal, gpu.name, gpu.address)
+    });
+    let software = if end.software_device == Some(true) { " (a software device)" } else { "" };
+    let details = [
+        ("Host", Some(end.host.clone())),
+        ("Device", end.device.as_ref().map(|device| format!("{device}{software}"))),
+        ("Memory", end.memory.clone()),
+        ("Registration", end.registration.clone()),
+        ("GPU", gpu),
+        ("Version", Some(end.version.clone())),
+        ("Command", Some(end.command_line.join(" "))),
+    ];
+    html! { div { h3 { (title) } (terms(details.map(|(name, text)| (name, text.unwrap_or_default())))) } }
+}

@@ -1,0 +1,76 @@
+//! The page of a single test.
+
+use std::collections::BTreeMap;
+
+use maud::{Markup, html};
+use serde_json::{Map, Value};
+
+use super::Content;
+use super::charts::{self, Track};
+use super::parts::{self, chart_section, section};
+use super::scale::bytes;
+use crate::measurement::saved::{Figures, TestRun};
+use crate::report::summary::counted;
+use crate::report::{number, test_run};
+
+pub fn content(run: &TestRun) -> Content {
+    let (heading, rows) = test_run::table(run);
+    let tracks = tracks(run);
+    let over_time = match run.is_endless() {
+        true => charts::bandwidth_of_endless_run("Each interval", &tracks),
+        false => charts::bandwidth_in_window("Over time", &tracks),
+    };
+    let by_size = charts::bandwidth("Average", if run.is_endless() { &[] } else { &tracks });
+    let medians = charts::median_latency_by_size("Median", if run.is_endless() { &[] } else { &tracks });
+    Content {
+        headline: headline(run),
+        is_judged: run.mark_gbps.is_some(),
+        results: html! {
+            (chart_section("Bandwidth", [by_size, over_time]))
+            (chart_section("Latency", [medians, charts::latency_distribution("Distribution", &tracks)]))
+            (section("Results", parts::table(&heading, &rows)))
+        },
+        conclusion: parts::terms(run.conclusion.iter().flat_map(|conclusion| conclusion.parts())),
+        details: html! {
+            (options("What was asked for", Some(&run.plan)))
+            (options("What was in force", run.settings.as_ref()))
+        },
+    }
+}
+
+/// One for each count of queue pairs.
+fn tracks(run: &TestRun) -> Vec<Track<'_>> {
+    let mut by_count: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for result in &run.results {
+        by_count.entry(result.queue_pairs).or_default().push(&result.figures);
+    }
+    let track = |(count, results): (Option<u32>, _)| Track {
+        name: count.map_or(run.tool.clone(), |count| counted(count as usize, "QP")),
+        results,
+        mark_gbps: run.mark_gbps,
+        failed: false,
+    };
+    by_count.into_iter().map(track).collect()
+}
+
+fn headline(run: &TestRun) -> String {
+    let best = |figure: fn(&Figures) -> Option<f64>, sign: f64| {
+        let figures = run.results.iter().filter_map(|result| Some((figure(&result.figures)?, &result.figures)));
+        let (value, figures) = figures.max_by(|one, other| (sign * one.0).total_cmp(&(sign * other.0)))?;
+        Some((number(Some(value)), bytes(figures.size_bytes)))
+    };
+    let opening = if run.results.len() > 1 { "At best " } else { "" };
+    let rate = best(|figures| figures.average_gbps, 1.0);
+    let time = best(|figures| Some(figures.latency_us?.median), -1.0);
+    match (rate, time) {
+        (Some((gbps, size)), _) => format!("{opening}{gbps} Gb/s, with messages of {size}."),
+        (_, Some((time, size))) => format!("{opening}{time} µs in the median, with messages of {size}."),
+        _ => "Nothing was measured.".to_owned(),
+    }
+}
+
+fn options(title: &str, options: Option<&Map<String, Value>>) -> Markup {
+    let set = options.into_iter().flatten().filter(|(_, value)| !value.is_null());
+    let terms = parts::terms(set.map(|(key, value)| (key, value.as_str().map_or(value.to_string(), str::to_owned))));
+    html! { @if !terms.0.is_empty() { details { summary { (title) } (terms) } } }
+}

@@ -1,0 +1,169 @@
+//! The test cases that a saved result stands for. Their names hold no figure, so that CI can follow them over time.
+
+use std::collections::HashMap;
+
+use crate::measurement::Finding;
+use crate::measurement::saved::{
+    Acceptance, Body, CheckResult, Cluster, Comparison, DataPath, Figures, Inspection, Saved, Status, Verdict,
+};
+use crate::report::{findings, number, summary, test_run};
+
+pub struct Case {
+    pub class: String,
+    pub name: String,
+    pub outcome: Outcome,
+    pub seconds: f64,
+    pub output: String,
+}
+
+pub enum Outcome {
+    Pass,
+    /// Measured, and not good enough.
+    Failure(String),
+    /// Could not be measured.
+    Error(String),
+    Skipped(String),
+}
+
+impl Outcome {
+    pub fn element(&self) -> Option<&'static str> {
+        match self {
+            Self::Pass => None,
+            Self::Failure(_) => Some("failure"),
+            Self::Error(_) => Some("error"),
+            Self::Skipped(_) => Some("skipped"),
+        }
+    }
+
+    fn judged(verdict: Verdict, reason: Option<String>) -> Self {
+        match verdict {
+            Verdict::Pass => Self::Pass,
+            Verdict::Fail => Self::Failure(reason.filter(|reason| !reason.is_empty()).unwrap_or("failed".to_owned())),
+        }
+    }
+
+    fn of_run(saved: &Saved) -> Self {
+        let why = saved.error.clone().unwrap_or(summary::status_name(saved.status).to_owned());
+        match saved.status {
+            Status::Ok => Self::Pass,
+            Status::BelowMark => Self::Failure(why),
+            Status::Failed | Status::Interrupted => Self::Error(why),
+        }
+    }
+}
+
+impl Case {
+    fn new(class: impl Into<String>, name: impl Into<String>, outcome: Outcome) -> Self {
+        Self { class: class.into(), name: name.into(), outcome, seconds: 0.0, output: String::new() }
+    }
+
+    fn measured<'a>(mut self, results: impl IntoIterator<Item = &'a Figures>) -> Self {
+        for figures in results {
+            self.seconds += figures.window_seconds;
+            let rate = figures.average_gbps.map(|gbps| format!("{} Gb/s", number(Some(gbps))));
+            let time = figures.latency_us.map(|times| format!("median {} us", number(Some(times.median))));
+            self.output.extend(rate.or(time).map(|figure| format!("{} bytes: {figure}\n", figures.size_bytes)));
+        }
+        self
+    }
+}
+
+pub fn of(saved: &Saved) -> Vec<Case> {
+    let mut cases = match &saved.body {
+        Body::Test(run) => {
+            let seconds = run.results.iter().map(|result| result.figures.window_seconds).sum();
+            let case = Case::new("rdmaperf", &run.tool, Outcome::of_run(saved));
+            return vec![Case { seconds, output: test_run::render(run), ..case }];
+        }
+        Body::Compare(comparison) => paths(comparison),
+        Body::Accept(acceptance) => rails(acceptance),
+        Body::Cluster(cluster) => nodes(cluster),
+        Body::Inspect(inspection) => ports(inspection),
+    };
+    let shows_a_miss = cases.iter().any(|case| matches!(case.outcome, Outcome::Failure(_)));
+    // The cases that a run never reached are missing, and the rest may all have passed.
+    let needs_own_case = match saved.status {
+        Status::Ok => cases.is_empty(),
+        Status::BelowMark => !shows_a_miss,
+        Status::Failed | Status::Interrupted => true,
+    };
+    cases.extend(needs_own_case.then(|| Case::new("rdmaperf", summary::command(&saved.body), Outcome::of_run(saved))));
+    cases
+}
+
+fn paths(comparison: &Comparison) -> Vec<Case> {
+    let case = |path: DataPath| {
+        let results = comparison.results.iter().filter(|result| result.path == path).map(|result| &result.figures);
+        let outcome = match comparison.failures.iter().find(|failure| failure.path == path) {
+            Some(failure) => Outcome::Error(failure.error.clone()),
+            None => results.clone().next().map(|_| Outcome::Pass)?,
+        };
+        Some(Case::new("compare", path.to_string(), outcome).measured(results))
+    };
+    let conclusion = comparison.conclusion.join("\n");
+    let overall = match comparison.healthy {
+        Some(healthy) => Outcome::judged(Verdict::passed_if(healthy), Some(conclusion)),
+        None => Outcome::Skipped(format!("The figures do not decide.\n{conclusion}")),
+    };
+    let overall = Case::new("compare", "GPUDirect against host memory", overall);
+    DataPath::ALL.into_iter().filter_map(case).chain([overall]).collect()
+}
+
+fn rails(acceptance: &Acceptance) -> Vec<Case> {
+    let mut cases = Vec::new();
+    for (place, rail) in acceptance.rails.iter().enumerate() {
+        // Several rails can be missing, and CI merges cases of one name.
+        let class = if rail.device == "-" { format!("accept.rail {place}") } else { format!("accept.{}", rail.device) };
+        let case = |check: &CheckResult| {
+            let outcome = Outcome::judged(check.verdict, check.reason.clone());
+            let mut case = Case::new(&class, check.check.label(), outcome).measured(&check.results);
+            case.output.extend(check.mark_gbps.map(|mark| format!("mark: {} Gb/s\n", number(Some(mark)))));
+            case
+        };
+        cases.extend(rail.checks.iter().map(case));
+        let checks_show_it = rail.checks.iter().any(|check| check.verdict == Verdict::Fail);
+        if rail.checks.is_empty() || (rail.verdict == Verdict::Fail && !checks_show_it) {
+            cases.push(Case::new(class, "rail", Outcome::judged(rail.verdict, Some(rail.reasons.join("\n")))));
+        }
+    }
+    cases
+}
+
+fn nodes(cluster: &Cluster) -> Vec<Case> {
+    let hosts: HashMap<_, _> = cluster.nodes.iter().map(|node| (node.rank, node.host.as_str())).collect();
+    let mut rail_reasons: HashMap<u32, String> = HashMap::new();
+    for rail in cluster.rails.iter().filter(|rail| rail.verdict == Verdict::Fail) {
+        let line = format!("{}: {}\n", rail.device, rail.reason.as_deref().unwrap_or("failed"));
+        rail_reasons.entry(rail.rank).or_default().push_str(&line);
+    }
+    // Ranks can share a host. A dot would start a package of its own.
+    let class = |rank| {
+        let host = hosts.get(&rank).copied().unwrap_or_default().replace('.', "_");
+        format!("cluster.rank {rank} {host}").trim_end().to_owned()
+    };
+    let nodes = cluster.nodes.iter().map(|node| {
+        let reason = node.reason.clone().or_else(|| rail_reasons.remove(&node.rank));
+        Case::new(class(node.rank), "node", Outcome::judged(node.verdict, reason))
+    });
+    let rails = cluster.rails.iter().map(|rail| Case {
+        output: format!("{} Gb/s; {} of {} pairs slow", number(rail.average_gbps), rail.slow_pairs, rail.pairs),
+        ..Case::new(class(rail.rank), &rail.device, Outcome::judged(rail.verdict, rail.reason.clone()))
+    });
+    nodes.chain(rails).collect()
+}
+
+/// One for each device, and one for the findings about anything else.
+fn ports(inspection: &Inspection) -> Vec<Case> {
+    let mut names: Vec<_> = inspection.nics.iter().map(|nic| nic.name.as_str()).collect();
+    names.dedup();
+    let case = |name: &str, is_about: &dyn Fn(&Finding) -> bool| {
+        let found: Vec<_> = inspection.findings.iter().filter(|finding| is_about(finding)).cloned().collect();
+        Case::new(
+            "inspect",
+            name,
+            Outcome::judged(Verdict::passed_if(found.is_empty()), Some(findings::render(&found))),
+        )
+    };
+    let rest = case("node", &|finding| !names.contains(&finding.subject.as_str()));
+    names.iter().map(|name| case(name, &|finding| finding.subject == *name)).chain([rest]).collect()
+}

@@ -1,0 +1,21 @@
+//! A saved result of any kind as text.
+
+use super::summary::{notes, status_name};
+use super::{acceptance, cluster, comparison, inspect, test_run};
+use crate::measurement::saved::{Body, Saved};
+use crate::text::{printable, printable_lines};
+
+/// It ends with what the run itself said on standard error.
+pub fn render(saved: &Saved) -> String {
+    let mut text = match &saved.body {
+        Body::Test(run) => test_run::render(run),
+        Body::Compare(result) => comparison::render(result),
+        Body::Accept(result) => acceptance::render(result),
+        Body::Cluster(result) => cluster::render(result),
+        Body::Inspect(node) => inspect::saved::render(node),
+    };
+    text.extend(notes(&saved.body).iter().map(|note| format!("note: {}\n", printable(note))));
+    text += &format!("Status: {}\n", status_name(saved.status));
+    text.extend(saved.error.iter().flat_map(|error| error.lines()).map(|line| format!("  {line}\n")));
+    printable_lines(&text)
+}

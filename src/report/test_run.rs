@@ -1,0 +1,59 @@
+//! A saved test as a table, and as text.
+
+use super::comparison::describe_end;
+use super::{columns, findings, number};
+use crate::measurement::saved::{TestResult, TestRun};
+use crate::text::printable;
+
+type Column = (&'static str, fn(&TestResult) -> Option<String>);
+
+const COLUMNS: [Column; 16] = [
+    ("Bytes", |result| Some(result.figures.size_bytes.to_string())),
+    ("QPs", |result| Some(result.queue_pairs?.to_string())),
+    ("Messages", |result| Some(result.figures.messages.to_string())),
+    ("Average [Gb/s]", |result| cell(result.figures.average_gbps?)),
+    ("Peak [Gb/s]", |result| cell(result.figures.peak_gbps?)),
+    ("Mpps", |result| cell(result.figures.message_rate_mpps?)),
+    ("Ceiling [Gb/s]", |result| cell(result.figures.ceiling.as_ref()?.gbps)),
+    ("Of ceiling", |result| Some(format!("{:.1}%", result.figures.ceiling.as_ref()?.share * 100.0))),
+    ("Min [us]", |result| cell(result.figures.latency_us?.min)),
+    ("Median [us]", |result| cell(result.figures.latency_us?.median)),
+    ("Mean [us]", |result| cell(result.figures.latency_us?.mean)),
+    ("Stdev [us]", |result| cell(result.figures.latency_us?.stdev)),
+    ("99% [us]", |result| cell(result.figures.latency_us?.p99)),
+    ("99.9% [us]", |result| cell(result.figures.latency_us?.p99_9)),
+    ("Max [us]", |result| cell(result.figures.latency_us?.max)),
+    ("Window", |result| result.partial.then(|| "cut short".to_owned())),
+];
+
+fn cell(value: f64) -> Option<String> {
+    Some(number(Some(value)))
+}
+
+/// The heading and the rows, without the columns that no result fills.
+pub fn table(run: &TestRun) -> (Vec<&'static str>, Vec<Vec<String>>) {
+    let filled: Vec<_> =
+        COLUMNS.iter().filter(|(_, cell)| run.results.iter().any(|result| cell(result).is_some())).collect();
+    let row = |result| filled.iter().map(|(_, cell)| cell(result).unwrap_or("-".to_owned())).collect();
+    (filled.iter().map(|(name, _)| *name).collect(), run.results.iter().map(row).collect())
+}
+
+pub fn render(run: &TestRun) -> String {
+    let line = |text: String| printable(text.trim_end()) + "\n";
+    let mut text = line(format!("Test:   {}", run.tool)) + &line(format!("Local:  {}", describe_end(&run.local)));
+    // A stock peer tells only its version.
+    text.extend(run.remote.iter().map(|end| {
+        line(format!("Remote: {}", if end.host.is_empty() { end.version.clone() } else { describe_end(end) }))
+    }));
+    if !run.results.is_empty() {
+        let (heading, rows) = table(run);
+        text += &format!("\n{}\n", columns::render(&heading, &rows));
+    }
+    text + &explanation(run)
+}
+
+fn explanation(run: &TestRun) -> String {
+    let parts = run.conclusion.iter().flat_map(|conclusion| conclusion.parts());
+    let lines: String = parts.map(|(name, words)| printable(&format!("{name}: {words}")) + "\n").collect();
+    findings::render(&run.findings) + &lines
+}
