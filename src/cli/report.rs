@@ -12,7 +12,7 @@ use crate::units::MIB;
 use crate::workflows::report::Report;
 use crate::workflows::sink::{Targets, is_same_file};
 
-/// All pairs of 1,024 nodes take about a fifth of this.
+/// All pairs of 1,024 nodes take less than half of this.
 const LARGEST_FILE: u64 = 1024 * MIB;
 
 /// Show a saved result again, as text, HTML or JUnit XML

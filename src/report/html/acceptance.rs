@@ -1,14 +1,13 @@
 //! The page of `accept` between two nodes.
 
-use maud::html;
+use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::charts::{self, Track};
 use super::parts::{self, chart_section, section};
 use super::{Content, inspection};
 use crate::measurement::saved::{Acceptance, Check, CheckKind, Inspection, RailResult, Verdict};
-use crate::report::acceptance::{heading, rows};
-use crate::report::summary::counted;
+use crate::report::acceptance::{HEADING, LEGEND, rows, summary};
 
 pub fn content(acceptance: &Acceptance) -> Content {
     let failed: Vec<_> = acceptance.rails.iter().filter(|rail| rail.verdict == Verdict::Fail).collect();
@@ -19,17 +18,12 @@ pub fn content(acceptance: &Acceptance) -> Content {
     let courses = rates.map(|(check, tracks)| charts::bandwidth_in_window(&check.label(), tracks));
     let distributions = times.map(|(check, tracks)| charts::latency_distribution(&check.label(), tracks));
     let nodes = acceptance.nodes.iter().filter_map(|node| Inspection::deserialize(node).ok());
-    let (all, passed) = (acceptance.rails.len(), acceptance.rails.len() - failed.len());
-    let profile = acceptance.profile.as_ref().map(|name| format!(" the profile {name}")).unwrap_or_default();
     Content {
-        headline: match all {
-            0 => "No rail was tested.".to_owned(),
-            _ => format!("{passed} of {} passed{profile}.", counted(all, "rail")),
-        },
-        is_judged: failed.is_empty() && all > 0,
+        headline: summary(acceptance),
+        is_judged: failed.is_empty() && !acceptance.rails.is_empty(),
         results: html! {
             (section("Verdicts", html! {
-                (parts::table(&heading(acceptance), &rows(acceptance)))
+                @if !acceptance.rails.is_empty() { (verdicts(acceptance)) p { (LEGEND) } }
                 (parts::terms(failed.iter().map(|rail| (&rail.device, rail.reasons.join("\n")))))
             }))
             (chart_section("Bandwidth", averages))
@@ -41,6 +35,14 @@ pub fn content(acceptance: &Acceptance) -> Content {
             @for node in nodes { h3 { (node.host.as_deref().unwrap_or("Node")) } (inspection::devices(&node)) }
         },
     }
+}
+
+/// The verdict moves from the last column to the second, where a narrow screen shows it.
+fn verdicts(acceptance: &Acceptance) -> Markup {
+    let (mut heading, mut rows) = (HEADING, rows(acceptance));
+    heading[1..].rotate_right(1);
+    rows.iter_mut().for_each(|row| row[1..].rotate_right(1));
+    parts::table(&heading, &rows)
 }
 
 /// Those that any rail ran, in the order in which they first appear.

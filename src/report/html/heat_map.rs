@@ -17,7 +17,7 @@ const MOST_BANDS_WITH_EVERY_TIP: usize = 16;
 pub fn render(cluster: &Cluster) -> Option<Markup> {
     let grid = Grid::new(cluster)?;
     let count = grid.bands.len();
-    let side = (400 / count).clamp(12, 44);
+    let side = (560 / count).clamp(12, 44);
     let labels: Vec<_> = grid.bands.iter().map(|nodes| label(nodes)).collect();
     let margin = labels.iter().map(|label| label.chars().count()).max()? * 7 + 10;
     let size = margin + count * side + 2;

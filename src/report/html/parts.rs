@@ -14,7 +14,7 @@ pub fn shortened(text: &str, most: usize) -> String {
 
 pub fn table(heading: &[impl AsRef<str>], rows: &[Vec<String>]) -> Markup {
     let cell = |text: &String| {
-        let (is_failed, is_prose) = (text.contains(Verdict::Fail.name()), text.chars().count() > 32);
+        let (is_failed, is_prose) = (text == Verdict::Fail.name() || text.ends_with('*'), text.chars().count() > 32);
         html! { td.fail[is_failed].pass[text == Verdict::Pass.name()].prose[is_prose] { (text) } }
     };
     let table = html! {
