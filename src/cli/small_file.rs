@@ -11,6 +11,10 @@ pub fn read_small_file(option: &str, path: &Path, most: u64) -> Result<Vec<u8>> 
     read_capped(option, &path.to_string_lossy(), File::open(path), most)
 }
 
+pub fn read_small_text(option: &str, path: &Path, most: u64) -> Result<String> {
+    Ok(decode(&read_small_file(option, path, most)?).into_owned())
+}
+
 /// The cap keeps a wrong path, such as a device's, from filling memory.
 pub fn read_capped(option: &str, name: &str, source: io::Result<impl Read>, most: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
