@@ -1,0 +1,71 @@
+//! `--html` and `--junit` on the commands that measure.
+
+use std::fs;
+
+use tempfile::TempDir;
+
+use crate::support::end::End;
+use crate::support::sysroot::Sysroot;
+use crate::{cases, fixture_folder, render_bytes};
+
+#[test]
+fn a_run_writes_what_report_would() {
+    let folder = TempDir::new().unwrap();
+    let [json, html, junit] = ["r.json", "r.html", "r.xml"].map(|name| folder.path().join(name));
+    let end = End::rdmaperf("write_bw --loopback -n 100 -w 150 --json").arg(&json).modelled().env("MODEL_GBPS", "100");
+    end.arg("--html").arg(&html).arg("--junit").arg(&junit).run().exited(3);
+    let again = render_bytes(&fs::read(json).unwrap());
+    assert_eq!([html, junit].map(|path| fs::read_to_string(path).unwrap()), [&*again.html, &*again.junit]);
+    assert_eq!(cases(&again.junit), ["rdmaperf/write_bw failure"]);
+    assert!(again.html.contains("class=\"mark\""));
+}
+
+#[test]
+fn the_mark_is_saved_in_gigabits() {
+    let run = End::linked("ib_write_bw --loopback -n 100 -w 1000").json().modelled().run().succeeded();
+    crate::support::assert_near(run.report().number("mark_gbps"), 8.388608, 1e-9);
+}
+
+#[test]
+fn a_run_that_fails_is_written_too() {
+    let failing = |options| End::rdmaperf(options).modelled().env("MODEL_PORTS", "none").run().exited(1).stdout;
+    assert_eq!(cases(&failing("read_lat --loopback --junit -")), ["rdmaperf/read_lat error"]);
+    assert!(cases(&failing("compare --loopback --junit -")).contains(&"rdmaperf/compare error".to_owned()));
+    assert!(failing("read_lat --loopback --html -").contains("The run failed"));
+}
+
+#[test]
+fn a_document_has_standard_output_to_itself() {
+    let node = Sysroot::new();
+    node.rail("mlx5_0", 0x10, 0);
+    let run = node.inspect().args("--html -").run().succeeded();
+    assert!(run.stdout.starts_with("<!DOCTYPE html>") && run.stdout.ends_with("</html>\n"));
+    assert!(run.stderr.contains("mlx5_0"));
+}
+
+#[test]
+fn bad_targets_are_refused_before_the_run() {
+    for (options, words) in [
+        ("--html absent/page.html", "--html cannot write"),
+        ("--junit .", "--junit cannot write"),
+        ("--json - --junit -", "--json and --junit both write to -"),
+        ("--html out --junit ./out", "--html and --junit both write to out"),
+    ] {
+        let run = End::rdmaperf("write_bw --loopback").args(options).modelled().run().failed(2, &[words]);
+        assert_eq!(run.stdout, "");
+    }
+}
+
+#[test]
+fn a_report_does_not_replace_its_source() {
+    let folder = TempDir::new().unwrap();
+    let file = folder.path().join("r.json");
+    fs::copy(fixture_folder().join("test.json"), &file).unwrap();
+    End::rdmaperf("report").arg(&file).arg("--html").arg(&file).run().failed(2, &["would replace"]);
+}
+
+#[test]
+fn a_prefix_still_means_only_perftests_options() {
+    let run = End::linked("ib_write_bw --h").run().failed(2, &["--help", "--hop_limit"]);
+    assert!(!run.stderr.contains("--html"));
+}

@@ -1,0 +1,67 @@
+//! What the HTML page shows.
+
+use serde_json::{Value, json};
+
+use crate::{fixture, fixture_names, render};
+
+#[test]
+fn a_page_refers_to_nothing_else() {
+    for name in fixture_names() {
+        let html = render(&fixture(&name)).html;
+        for reference in ["<script", "<link", "src=", "href=", "url(", "@import"] {
+            assert!(!html.contains(reference), "{reference} in {name}");
+        }
+    }
+}
+
+#[test]
+fn verdicts_come_first_and_details_last() {
+    let html = render(&fixture("accept")).html;
+    let titles: Vec<_> = html.split("<h2>").skip(1).map(|rest| rest.split_once('<').unwrap().0).collect();
+    assert_eq!(
+        titles,
+        ["Verdicts", "Bandwidth", "Bandwidth over time", "Latency distributions", "Findings", "Details"]
+    );
+    for part in ["mlx5_1 FAIL", "class=\"ceiling\"", "class=\"mark\"", "its port is down"] {
+        assert!(html.contains(part), "{part}");
+    }
+}
+
+#[test]
+fn each_count_of_queue_pairs_is_a_series() {
+    let mut document = fixture("sweep");
+    for (index, result) in document["results"].as_array_mut().unwrap().iter_mut().enumerate() {
+        result["queue_pairs"] = json!([1, 4][index % 2]);
+    }
+    let html = render(&document).html;
+    assert!(html.contains("<title>1 QP</title>") && html.contains("<title>4 QPs</title>"));
+}
+
+#[test]
+fn an_endless_run_is_drawn_over_time() {
+    let mut document = fixture("test");
+    document["plan"]["run_infinitely"] = json!(true);
+    document["results"] = json!(vec![document["results"][0].clone(); 3]);
+    let html = render(&document).html;
+    assert!(html.contains(">Seconds<") && !html.contains(">Message size<"));
+}
+
+#[test]
+fn one_slow_node_in_a_thousand_has_a_row_of_its_own_in_a_small_page() {
+    const SLOW: u32 = 417;
+    let node = |rank| json!({ "rank": rank, "host": format!("n{rank}"), "verdict": if rank == SLOW { "fail" } else { "pass" } });
+    let pair = |(from, to): (u32, u32)| {
+        let (gbps, slow) = if [from, to].contains(&SLOW) { (200.0, vec![0]) } else { (390.0, vec![]) };
+        json!({ "round": 0, "from": from, "to": to, "average_gbps": [gbps], "slow_rails": slow })
+    };
+    let ends = (0..1024).flat_map(|from| (0..32).map(move |step| (from, (from + 1 + step * 32) % 1024)));
+    let mut document = fixture("cluster");
+    document["nodes"] = (0..1024).map(node).collect::<Value>();
+    document["pairs"] = ends.map(pair).collect::<Value>();
+    let html = render(&document).html;
+    assert!(html.len() < 300_000, "{} bytes", html.len());
+    let map = html.split_once("class=\"heat\"").unwrap().1.split_once("</svg>").unwrap().0;
+    let marked: Vec<_> = map.split("<g class=\"h").filter(|cell| cell.contains('×')).collect();
+    assert!(marked.len() >= 64);
+    assert!(marked.iter().all(|cell| cell.contains("417 n417 FAIL")));
+}
