@@ -13,6 +13,7 @@ mod profile;
 #[cfg(test)]
 mod properties;
 mod refused;
+mod report;
 mod resolve;
 mod serve;
 mod small_file;
@@ -33,11 +34,13 @@ use crate::workflows::accept::Accept;
 use crate::workflows::benchmark::Benchmark;
 use crate::workflows::compare::Compare;
 use crate::workflows::inspect::Inspect;
+use crate::workflows::report::Report;
 use crate::workflows::serve::Serve;
 use accept::AcceptFlags;
 use compare::CompareFlags;
 use flags::Flags;
 use inspect::InspectFlags;
+use report::SavedFlags;
 
 const OVERVIEW: &str = "\
 RDMA bandwidth and latency benchmarks, and a replacement for perftest.
@@ -50,6 +53,7 @@ Usage:
   rdmaperf inspect [OPTIONS]      show the NICs, GPUs and PCIe links, and what is wrong with them
   rdmaperf compare [OPTIONS] HOST host memory against GPUDirect, in one table
   rdmaperf accept [OPTIONS] HOST  test and judge every rail; under srun or mpirun, a whole cluster
+  rdmaperf report FILE.json       show a saved result again, as text, HTML or JUnit
   rdmaperf links DIR [--force]    create ib_write_bw and its seven siblings in DIR
 
 Tests:
@@ -68,6 +72,7 @@ pub enum Command {
     Inspect(Inspect),
     Compare(Box<Compare>),
     Accept(Box<Accept>),
+    Report(Report),
     Links {
         folder: PathBuf,
         force: bool,
@@ -113,13 +118,16 @@ pub fn parse(arguments: &[OsString]) -> Result<Command> {
         "accept" => suite_command("accept", accept::OWN_OPTIONS, words, |flags: AcceptFlags| {
             Ok(Command::Accept(flags.resolve()?.into()))
         }),
+        "report" => with_flags(SavedFlags::command(), "rdmaperf report", words, |flags: SavedFlags, _| {
+            flags.resolve().map(Command::Report)
+        }),
         "links" => with_flags(LinksFlags::command(), "rdmaperf links", words, |LinksFlags { folder, force }, _| {
             Ok(Command::Links { folder, force })
         }),
         _ => {
             let names: Vec<_> = Tool::all()
                 .map(|tool| tool.to_string())
-                .chain(["serve", "inspect", "compare", "accept", "links"].map(String::from))
+                .chain(["serve", "inspect", "compare", "accept", "report", "links"].map(String::from))
                 .collect();
             let guess = spelling::closest(&name, names.iter().map(String::as_str))
                 .map(|guess| format!(" Did you mean {guess}?"));

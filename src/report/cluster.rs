@@ -53,14 +53,19 @@ pub fn summary(cluster: &Cluster) -> String {
     )
 }
 
-pub fn render(cluster: &Cluster) -> String {
-    let rows = rows(cluster);
-    let table = if rows.is_empty() { String::new() } else { columns::render(&HEADING, &rows) + "\n" };
+/// A few of the pairs' errors, each of them different.
+pub fn first_errors(cluster: &Cluster) -> Vec<String> {
     let mut seen = BTreeSet::new();
     let errors = cluster.pairs.iter().filter_map(|pair| {
         let error = pair.error.as_ref().filter(|error| seen.insert(*error))?;
         Some(format!("From rank {} to rank {}: {}", pair.from, pair.to, error.replace('\n', " ")))
     });
-    let lines = errors.take(MOST_ERRORS_SHOWN).chain(cluster.conclusion.iter().cloned()).chain([summary(cluster)]);
+    errors.take(MOST_ERRORS_SHOWN).collect()
+}
+
+pub fn render(cluster: &Cluster) -> String {
+    let rows = rows(cluster);
+    let table = if rows.is_empty() { String::new() } else { columns::render(&HEADING, &rows) + "\n" };
+    let lines = first_errors(cluster).into_iter().chain(cluster.conclusion.iter().cloned()).chain([summary(cluster)]);
     table + &findings::render(&cluster.findings) + &lines.map(|line| printable(&line) + "\n").collect::<String>()
 }

@@ -5,7 +5,10 @@ mod acceptance;
 mod cluster;
 mod comparison;
 mod explanation;
+mod inspection;
 mod pair;
+mod reader;
+mod test_run;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +16,10 @@ pub use acceptance::{Acceptance, Check, CheckKind, CheckResult, RailResult};
 pub use cluster::{Cluster, ClusterNode, ClusterRail};
 pub use comparison::{Comparison, DataPath, PathFailure, PathFigures};
 pub use explanation::{Ceiling, Conclusion, Intervals, Percentile};
+pub use inspection::{InspectedGpu, InspectedNic, InspectedPath, Inspection};
 pub use pair::PairResult;
+pub use reader::{Body, Saved};
+pub use test_run::{TestResult, TestRun};
 
 use super::{Endpoint, Readiness, Row};
 use crate::units::BandwidthUnit;

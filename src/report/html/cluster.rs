@@ -1,0 +1,52 @@
+//! The page of `accept` on a cluster.
+
+use std::collections::HashMap;
+
+use maud::html;
+
+use super::parts::{self, section};
+use super::{Content, heat_map};
+use crate::measurement::saved::{Cluster, ClusterNode, ClusterRail, Verdict};
+use crate::report::cluster::{HEADING, first_errors, rows, summary};
+use crate::report::number;
+
+const NODE_HEADING: [&str; 6] = ["Rank", "Host", "Verdict", "Rails", "Slowest rail", "Its median [Gb/s]"];
+
+pub fn content(cluster: &Cluster) -> Content {
+    let plan = [("Pattern", cluster.pattern.as_str()), ("Profile", cluster.profile.as_deref().unwrap_or_default())];
+    Content {
+        headline: summary(cluster),
+        is_judged: !cluster.nodes.is_empty() && cluster.nodes.iter().all(|node| node.verdict == Verdict::Pass),
+        results: html! {
+            (section("Verdicts", html! {
+                (parts::paragraphs(&cluster.conclusion))
+                (parts::table(&HEADING, &rows(cluster)))
+                (parts::paragraphs(&first_errors(cluster)))
+            }))
+            (section("Node by node", heat_map::render(cluster).unwrap_or_default()))
+        },
+        conclusion: html! {},
+        details: html! { (parts::terms(plan)) h3 { "Nodes" } (parts::table(&NODE_HEADING, &node_rows(cluster))) },
+    }
+}
+
+fn node_rows(cluster: &Cluster) -> Vec<Vec<String>> {
+    let mut rails: HashMap<u32, Vec<&ClusterRail>> = HashMap::new();
+    for rail in &cluster.rails {
+        rails.entry(rail.rank).or_default().push(rail);
+    }
+    let row = |node: &ClusterNode| {
+        let own = rails.remove(&node.rank).unwrap_or_default();
+        let measured = own.iter().filter_map(|rail| Some((rail.average_gbps?, rail.device.as_str())));
+        let slowest = measured.min_by(|one, other| one.0.total_cmp(&other.0));
+        vec![
+            node.rank.to_string(),
+            node.host.clone(),
+            node.verdict.name().to_owned(),
+            own.len().to_string(),
+            slowest.map_or("-", |(_, device)| device).to_owned(),
+            number(slowest.map(|(gbps, _)| gbps)),
+        ]
+    };
+    cluster.nodes.iter().map(row).collect()
+}
