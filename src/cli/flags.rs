@@ -326,6 +326,12 @@ pub struct ReportFlags {
     /// Follow the table with the ceiling, counters and findings; only the ib_* names need this
     #[arg(long)]
     pub explain: bool,
+    /// Write one self-contained page to FILE; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Write JUnit XML to FILE; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
     /// Show Gb/s; under the ib_* names the default is MiB/s
     #[arg(long)]
     pub report_gbits: bool,

@@ -3,6 +3,7 @@
 mod check;
 mod limits;
 mod memory;
+mod pacing;
 mod placement;
 mod shape;
 mod tool;
@@ -162,6 +163,11 @@ impl Plan {
     /// Whether the traffic starts from `role`.
     pub fn drives(&self, role: Role) -> bool {
         self.bidirectional || (role == Role::Client) != self.reversed
+    }
+
+    /// Whether `role` posts first. In perftest's write_lat, that is the end that does not drive.
+    pub fn leads(&self, role: Role, native_dialect: bool) -> bool {
+        self.drives(role) != (!native_dialect && self.tool.is_latency() && self.tool.verb == Verb::Write)
     }
 
     pub fn posts(&self, role: Role) -> bool {

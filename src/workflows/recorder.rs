@@ -6,15 +6,16 @@ use super::benchmark::{Benchmark, Peer};
 use super::sink::{Ending, Sink};
 use super::{Exit, console, trial};
 use crate::analysis::explain::{Explanation, explain};
-use crate::analysis::{ceiling, remarks};
+use crate::analysis::{ceiling, remarks, unused_options};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{clock::Clock, signals};
 use crate::measurement::saved::{Figures, Status};
-use crate::measurement::{DataCheck, Row, Setup};
+use crate::measurement::{DataCheck, Mismatch, Row, Setup};
 use crate::report::file::ResultFile;
 use crate::report::json::Run;
 use crate::report::{Style, explanation, header, perftest_json, table};
 use crate::runner::Observer;
+use crate::units::BandwidthUnit;
 
 /// An endless run keeps only its latest rows and notes for `--json`.
 const MOST_KEPT: usize = 10_000;
@@ -135,7 +136,12 @@ impl<'a> Recorder<'a> {
             |error: &Error| is_endless && (error.kind() == ErrorKind::PeerInterrupted || self.reader_left);
         let error = outcome.err().filter(|error| !is_normal_end(error)).or(self.output_error.take());
         // Wrong data matters more than whatever ended the run.
-        let ending = Ending::new(error.filter(|_| self.corruption.is_none()), self.shortfall());
+        let ending = match (error, self.shortfall()) {
+            (Some(error), Some(shortfall)) if self.corruption.is_some() => {
+                Ending::new(None, Some(format!("{shortfall}\nThe run then ended early: {error}")))
+            }
+            (error, shortfall) => Ending::new(error, shortfall),
+        };
         let (figures, explained) = self.explain(ending.status);
         let run = Run {
             plan: &self.benchmark.request.plan,
@@ -149,7 +155,10 @@ impl<'a> Recorder<'a> {
             findings: explained.as_ref().map_or(&[], |found| &found.findings),
             conclusion: explained.as_ref().map(|found| &found.conclusion),
         };
-        self.sink.finish("test", ending, run.to_json())
+        let mut document = run.to_json();
+        let gbps = |mark: f64| BandwidthUnit::GigabitsPerSecond.convert(mark / self.style.unit.convert(1.0));
+        document["mark_gbps"] = self.benchmark.outputs.bandwidth_mark.map(gbps).into();
+        self.sink.finish("test", ending, document)
     }
 }
 
@@ -158,12 +167,18 @@ impl Observer for Recorder<'_> {
         let lock_free_refused = self.benchmark.placement.lock_free && !setup.settings.lock_free;
         let own = lock_free_refused
             .then(|| "This device has no lock-free queues for --no_lock, so the usual ones are used.".to_owned());
-        for remark in remarks::about_setup(setup, matches!(self.benchmark.peer, Peer::Loopback)).into_iter().chain(own)
-        {
+        let Benchmark { request, placement, peer, .. } = self.benchmark;
+        let loopback = matches!(peer, Peer::Loopback);
+        let unused = unused_options::notes(setup, &request.plan.tuning, placement, loopback);
+        for remark in remarks::about_setup(setup, loopback).into_iter().chain(own).chain(unused) {
             self.note(remark);
         }
         self.show_frame(&(header::render(setup, &self.style) + &table::heading(&setup.plan, &self.style)));
         self.setup = Some(setup.clone());
+    }
+
+    fn found_mismatch(&mut self, size: u64, mismatch: Mismatch) {
+        self.corruption.get_or_insert_with(|| remarks::about_corruption(size, mismatch));
     }
 
     fn measured(&mut self, row: Row) {
@@ -180,7 +195,6 @@ impl Observer for Recorder<'_> {
         }
         if let Some(check) = &row.check {
             self.check.get_or_insert_default().add(check);
-            self.corruption = self.corruption.take().or_else(|| remarks::about_corruption(&row));
         }
         if setup.plan.endless && (self.reader_left || self.output_error.is_some()) {
             signals::interrupt();

@@ -41,6 +41,16 @@ fn each_unit_is_paced_over_all_queue_pairs() {
 }
 
 #[test]
+fn a_burst_that_is_not_whole_lists_keeps_the_rate() {
+    assert_within_one_percent(1.0, || {
+        let pair = Pair::modelled("write_bw", "--rate_limit 1 -l 128 --burst_size 300 -D 2");
+        let client = pair.map(|end| end.env("MODEL_GBPS", "100")).run().client;
+        assert!(client.stderr.contains("rounded up to 384"));
+        client.report().result().number("average_gbps")
+    });
+}
+
+#[test]
 fn time_lost_to_a_stall_is_made_up() {
     assert_within_one_percent(2.0, || {
         let hold = Hold::new();
@@ -65,4 +75,14 @@ fn a_limit_that_the_hardware_cannot_keep_is_refused() {
     for options in ["10 --rate_limit_type HW", "7 --rate_limit_type HW", "10 --rate_limit_type PP"] {
         Pair::modelled("write_bw", &format!("--rate_limit {options}")).run_to_failure(&["--rate_limit_type=SW"]);
     }
+}
+
+#[test]
+fn a_run_that_will_outlast_its_duration_says_so_first() {
+    for (options, time) in [("1 --burst_size 100000", "52.4 s"), ("10 --rate_units p -q 64", "6.4 s")] {
+        let mut running = Pair::modelled("write_bw", &format!("-D 1 --rate_limit {options}")).start();
+        running.client.wait_for_text(&format!("take {time}, so the run will outlast -D"));
+        assert!(running.client.is_alive());
+    }
+    assert!(!Pair::modelled("write_bw", "-D 0.2 --rate_limit 1").run().client.stderr.contains("outlast"));
 }

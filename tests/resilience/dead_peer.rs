@@ -3,9 +3,9 @@
 use nix::sys::signal::Signal;
 
 use crate::rig::cases::{at_most, every_pairing, side_by_side};
-use crate::rig::guest::{ADDRESSES, require_guest};
 use crate::rig::runs::{AFTER_EXIT, AFTER_SILENCE, Deadline, Side, TOOLS, lasting, start_over_rdma_cm, under_way};
 use crate::support::end::End;
+use crate::support::guest::{ADDRESSES, require_guest};
 use crate::support::pair::Pair;
 use crate::support::process::Running;
 

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 
 use crate::rig::cases::{at_most, in_turn};
-use crate::rig::guest::{SpareLink, shell};
 use crate::rig::runs::{AFTER_SILENCE, Deadline, Side};
-use crate::rig::service::{Service, modelled_serve};
 use crate::support::end::End;
+use crate::support::guest::{SpareLink, shell};
 use crate::support::pair::{Pair, free_port, loopback_listener};
+use crate::support::service::{Service, modelled_serve};
 
 const NO_DEVICE: &[&str] = &["no RDMA device", "rdma link add"];
 

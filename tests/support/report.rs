@@ -17,6 +17,10 @@ impl Report {
         }
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.0.get(key).is_some()
+    }
+
     #[track_caller]
     pub fn number(&self, path: &str) -> f64 {
         self[path].as_f64().expect(path)

@@ -1,0 +1,47 @@
+//! A modelled node with several rails, and what tests read from its verdicts.
+
+use crate::support::end::End;
+use crate::support::report::Report;
+use crate::support::service::Service;
+use crate::support::sysroot::{Rail, Sysroot};
+
+/// Its ports run at 10G, which carries this much. So slow a link stays full while a thread is off its CPU.
+pub const CEILING: &str = "9.8";
+/// The model moves no data between processes.
+pub const QUICK: &str = "--skip gpu,data -n 20 -s 1M";
+
+pub struct Node {
+    pub tree: Sysroot,
+    pub rails: Vec<Rail>,
+}
+
+impl Node {
+    pub fn with_rails(count: u8) -> Self {
+        let tree = Sysroot::new();
+        let rails: Vec<_> =
+            (0..count).map(|index| tree.rail(&format!("model{index}"), 0x10 * (index + 1), -1)).collect();
+        rails.iter().for_each(|rail| _ = rail.device.set("ports/1/rate", "10 Gb/sec (1X QDR)"));
+        Self { tree, rails }
+    }
+
+    /// `gbps` is what each link really carries.
+    pub fn running(&self, end: End, gbps: &str) -> End {
+        let devices = end.modelled().env("MODEL_DEVICES", self.rails.len().to_string()).env("MODEL_GBPS", gbps);
+        devices.env("MODEL_SYSFS", self.tree.files.path().join("sys/class/infiniband"))
+    }
+
+    pub fn serve(&self) -> Service {
+        Service::start(self.running(End::rdmaperf("serve --bind_source_ip 127.0.0.1"), CEILING))
+    }
+}
+
+/// Each rail as `device verdict`.
+pub fn verdicts(report: &Report) -> Vec<String> {
+    let text = |rail: &Report| ["device", "verdict"].map(|key| rail[key].as_str().unwrap().to_owned()).join(" ");
+    report.list("rails").iter().map(text).collect()
+}
+
+#[track_caller]
+pub fn assert_says(value: &serde_json::Value, words: &str) {
+    assert!(value.to_string().contains(words), "no {words:?} in {value}");
+}
