@@ -15,7 +15,7 @@ const COLUMNS: [Column; 16] = [
     ("Peak [Gb/s]", |result| cell(result.figures.peak_gbps?)),
     ("Mpps", |result| cell(result.figures.message_rate_mpps?)),
     ("Ceiling [Gb/s]", |result| cell(result.figures.ceiling.as_ref()?.gbps)),
-    ("Of ceiling", |result| Some(format!("{:.1}%", result.figures.ceiling.as_ref()?.share * 100.0))),
+    ("Of ceiling", |result| percent(result.figures.ceiling.as_ref()?.share)),
     ("Min [us]", |result| cell(result.figures.latency_us?.min)),
     ("Median [us]", |result| cell(result.figures.latency_us?.median)),
     ("Mean [us]", |result| cell(result.figures.latency_us?.mean)),
@@ -27,7 +27,11 @@ const COLUMNS: [Column; 16] = [
 ];
 
 fn cell(value: f64) -> Option<String> {
-    Some(number(Some(value)))
+    value.is_finite().then(|| number(Some(value)))
+}
+
+fn percent(share: f64) -> Option<String> {
+    share.is_finite().then(|| format!("{:.1}%", share * 100.0))
 }
 
 /// The heading and the rows, without the columns that no result fills.

@@ -48,6 +48,16 @@ fn unknown_keys_are_ignored_and_a_tool_implies_a_test() {
 }
 
 #[test]
+fn a_run_that_moved_nothing_has_nulls_for_its_quotients() {
+    let mut document = fixture("test");
+    let result = &mut document["results"][0];
+    result["window_seconds"] = json!(null);
+    result["ceiling"] = json!({ "gbps": 0.0, "limited_by": "link", "link_gbps": 0.0, "share": null });
+    result["intervals"] = json!({ "seconds": 0.1, "gbps": [0.0], "worst_gbps": 0.0, "spread": null });
+    assert!(!format!("{:?}", render(&document)).contains("NaN"));
+}
+
+#[test]
 fn a_dash_is_standard_input() {
     let shell = End::program("sh -c").arg(r#""$0" report - < "$1""#).arg(env!("CARGO_BIN_EXE_rdmaperf"));
     let run = shell.arg(fixture_folder().join("test.json")).run().succeeded();
@@ -62,6 +72,7 @@ fn any_other_file_gets_one_line() {
         (r#"[1, "test", null, "ok"]"#, "not a result of rdmaperf"),
         (r#"{"kind": "Pod", "status": {}}"#, "not a result of rdmaperf"),
         (r#"{"schema": 2, "kind": "test", "status": "new"}"#, "has schema 2"),
+        (r#"{"schema": "1", "kind": "test", "status": "ok"}"#, "not a whole number"),
         (r#"{"schema": 1, "kind": "survey", "status": "ok"}"#, "kind 'survey'"),
         (r#"{"schema": 1, "kind": "test"}"#, "no valid status"),
         (r#"{"schema": 1, "kind": "te"#, "cut short"),

@@ -11,6 +11,7 @@ pub struct Ceiling {
     /// What the link alone would carry.
     pub link_gbps: f64,
     /// The average over `gbps`.
+    #[serde(deserialize_with = "super::quotient")]
     pub share: f64,
 }
 
@@ -21,6 +22,7 @@ pub struct Intervals {
     pub gbps: Vec<f64>,
     pub worst_gbps: f64,
     /// The best less the worst, over the mean.
+    #[serde(deserialize_with = "super::quotient")]
     pub spread: f64,
 }
 
@@ -46,7 +48,8 @@ impl Conclusion {
     /// Those that it has, each with its name.
     pub fn parts(&self) -> Vec<(&'static str, &str)> {
         let words = [Some(&self.measured), self.inferred.as_ref(), self.change.as_ref(), self.verify.as_ref()];
-        let named = ["Measured", "Inferred", "Change", "Verify"].into_iter().zip(words);
+        let last = if self.change.is_some() { "Verify" } else { "A/B run" };
+        let named = ["Measured", "Inferred", "Change", last].into_iter().zip(words);
         named.filter_map(|(name, words)| Some((name, words.filter(|words| !words.is_empty())?.as_str()))).collect()
     }
 }

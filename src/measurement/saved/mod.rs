@@ -26,6 +26,11 @@ use crate::units::BandwidthUnit;
 
 pub const SCHEMA: u32 = 1;
 
+/// A run that moved nothing divides zero by zero, and JSON holds that as null.
+fn quotient<'de, D: serde::Deserializer<'de>>(from: D) -> Result<f64, D::Error> {
+    Ok(Option::deserialize(from)?.unwrap_or(f64::NAN))
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
@@ -113,6 +118,7 @@ impl End {
 pub struct Figures {
     pub size_bytes: u64,
     pub messages: u64,
+    #[serde(deserialize_with = "quotient")]
     pub window_seconds: f64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub average_gbps: Option<f64>,
@@ -136,6 +142,7 @@ pub struct Times {
     pub max: f64,
     pub median: f64,
     pub mean: f64,
+    #[serde(deserialize_with = "quotient")]
     pub stdev: f64,
     pub p99: f64,
     pub p99_9: f64,

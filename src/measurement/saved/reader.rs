@@ -51,6 +51,9 @@ impl Saved {
                 return Err(format!("has schema {schema}, and this release reads {SCHEMA}. Use a later rdmaperf"));
             }
             (Some(schema), Some(kind)) if schema == u64::from(SCHEMA) => kind,
+            (None, Some(_)) if header.status.is_string() && !header.schema.is_null() => {
+                return Err("has a schema that is not a whole number. Give the file as --json wrote it".to_owned());
+            }
             _ => return Err(NOT_OURS.to_owned()),
         };
         let status = Status::deserialize(&header.status).map_err(|error| format!("has no valid status: {error}"))?;

@@ -1,6 +1,6 @@
 //! The page of `accept` between two nodes.
 
-use maud::{Markup, html};
+use maud::html;
 use serde::Deserialize;
 
 use super::charts::{self, Track};
@@ -23,7 +23,7 @@ pub fn content(acceptance: &Acceptance) -> Content {
         is_judged: failed.is_empty() && !acceptance.rails.is_empty(),
         results: html! {
             (section("Verdicts", html! {
-                @if !acceptance.rails.is_empty() { (verdicts(acceptance)) p { (LEGEND) } }
+                @if !acceptance.rails.is_empty() { (parts::verdict_table(&HEADING, rows(acceptance))) p { (LEGEND) } }
                 (parts::terms(failed.iter().map(|rail| (&rail.device, rail.reasons.join("\n")))))
             }))
             (chart_section("Bandwidth", averages))
@@ -35,14 +35,6 @@ pub fn content(acceptance: &Acceptance) -> Content {
             @for node in nodes { h3 { (node.host.as_deref().unwrap_or("Node")) } (inspection::devices(&node)) }
         },
     }
-}
-
-/// The verdict moves from the last column to the second, where a narrow screen shows it.
-fn verdicts(acceptance: &Acceptance) -> Markup {
-    let (mut heading, mut rows) = (HEADING, rows(acceptance));
-    heading[1..].rotate_right(1);
-    rows.iter_mut().for_each(|row| row[1..].rotate_right(1));
-    parts::table(&heading, &rows)
 }
 
 /// Those that any rail ran, in the order in which they first appear.

@@ -20,7 +20,7 @@ pub fn content(cluster: &Cluster) -> Content {
         results: html! {
             (section("Verdicts", html! {
                 (parts::paragraphs(&cluster.conclusion))
-                (parts::table(&HEADING, &rows(cluster)))
+                (parts::verdict_table(&HEADING, rows(cluster)))
                 (parts::paragraphs(&first_errors(cluster)))
             }))
             (section("Node by node", heat_map::render(cluster).unwrap_or_default()))

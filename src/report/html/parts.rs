@@ -32,6 +32,15 @@ pub fn table(heading: &[impl AsRef<str>], rows: &[Vec<String>]) -> Markup {
     }
 }
 
+/// Moves the verdicts to the first column, where a narrow screen shows them.
+pub fn verdict_table(heading: &[&str], mut rows: Vec<Vec<String>>) -> Markup {
+    let mut heading = heading.to_vec();
+    let column = heading.iter().position(|name| *name == "Verdict").unwrap_or(0);
+    heading[..=column].rotate_right(1);
+    rows.iter_mut().for_each(|row| row[..=column].rotate_right(1));
+    table(&heading, &rows)
+}
+
 /// Nothing, if it has no content.
 pub fn section(title: &str, content: Markup) -> Markup {
     html! { @if !content.0.is_empty() { section { h2 { (title) } (content) } } }
