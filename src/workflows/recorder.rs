@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use super::benchmark::{Benchmark, Peer};
 use super::sink::{Ending, Sink};
 use super::{Exit, console, trial};
-use crate::analysis::remarks;
+use crate::analysis::{remarks, unused_options};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{clock::Clock, signals};
-use crate::measurement::{DataCheck, Row, Setup};
+use crate::measurement::{DataCheck, Mismatch, Row, Setup};
 use crate::report::file::ResultFile;
 use crate::report::json::Run;
 use crate::report::{Style, header, perftest_json, table};
@@ -119,7 +119,12 @@ impl<'a> Recorder<'a> {
             |error: &Error| is_endless && (error.kind() == ErrorKind::PeerInterrupted || self.reader_left);
         let error = outcome.err().filter(|error| !is_normal_end(error)).or(self.output_error.take());
         // Wrong data matters more than whatever ended the run.
-        let ending = Ending::new(error.filter(|_| self.corruption.is_none()), self.shortfall());
+        let ending = match (error, self.shortfall()) {
+            (Some(error), Some(shortfall)) if self.corruption.is_some() => {
+                Ending::new(None, Some(format!("{shortfall}\nThe run then ended early: {error}")))
+            }
+            (error, shortfall) => Ending::new(error, shortfall),
+        };
         let run = Run {
             plan: &self.benchmark.request.plan,
             role: self.benchmark.role(),
@@ -141,12 +146,18 @@ impl Observer for Recorder<'_> {
         let lock_free_refused = self.benchmark.placement.lock_free && !setup.settings.lock_free;
         let own = lock_free_refused
             .then(|| "This device has no lock-free queues for --no_lock, so the usual ones are used.".to_owned());
-        for remark in remarks::about_setup(setup, matches!(self.benchmark.peer, Peer::Loopback)).into_iter().chain(own)
-        {
+        let Benchmark { request, placement, peer, .. } = self.benchmark;
+        let loopback = matches!(peer, Peer::Loopback);
+        let unused = unused_options::notes(setup, &request.plan.tuning, placement, loopback);
+        for remark in remarks::about_setup(setup, loopback).into_iter().chain(own).chain(unused) {
             self.note(remark);
         }
         self.show_frame(&(header::render(setup, &self.style) + &table::heading(&setup.plan, &self.style)));
         self.setup = Some(setup.clone());
+    }
+
+    fn found_mismatch(&mut self, size: u64, mismatch: Mismatch) {
+        self.corruption.get_or_insert_with(|| remarks::about_corruption(size, mismatch));
     }
 
     fn measured(&mut self, row: Row) {
@@ -163,7 +174,6 @@ impl Observer for Recorder<'_> {
         }
         if let Some(check) = &row.check {
             self.check.get_or_insert_default().add(check);
-            self.corruption = self.corruption.take().or_else(|| remarks::about_corruption(&row));
         }
         if setup.plan.endless && (self.reader_left || self.output_error.is_some()) {
             signals::interrupt();

@@ -8,7 +8,7 @@ use crate::analysis::remarks;
 use crate::error::{Error, Result};
 use crate::host;
 use crate::measurement::saved::End;
-use crate::measurement::{Row, Setup};
+use crate::measurement::{Mismatch, Row, Setup};
 use crate::plan::{Length, Metric, Plan, Sizes, Tool, Tuning, Verb};
 use crate::runner::Observer;
 
@@ -19,6 +19,7 @@ pub struct Trial {
     /// Only whole ones.
     pub rows: Vec<Row>,
     pub error: Option<Error>,
+    corruption: Option<Error>,
 }
 
 struct Collector<'a> {
@@ -34,6 +35,10 @@ impl Observer for Collector<'_> {
         self.trial.setup = Some(setup.clone());
         self.unconnected = None;
         drop(self.gate.lock());
+    }
+
+    fn found_mismatch(&mut self, size: u64, mismatch: Mismatch) {
+        self.trial.corruption.get_or_insert_with(|| Error::failed(remarks::about_corruption(size, mismatch)));
     }
 
     fn measured(&mut self, row: Row) {
@@ -76,8 +81,7 @@ impl Trial {
 
     /// Wrong data counts as a failure too.
     pub fn outcome(&self) -> Result<()> {
-        let corruption = || self.rows.iter().find_map(remarks::about_corruption).map(Error::failed);
-        self.error.clone().or_else(corruption).map_or(Ok(()), Err)
+        self.corruption.clone().or(self.error.clone()).map_or(Ok(()), Err)
     }
 }
 

@@ -4,10 +4,10 @@ use nix::sys::signal::Signal::{self, SIGINT, SIGTERM};
 
 use crate::rig::cases::{at_most, every_pairing, in_turn};
 use crate::rig::runs::{AFTER_EXIT, Deadline, LASTING, Side, await_traffic, lasting, under_way};
-use crate::rig::service::Service;
 use crate::support::end::End;
 use crate::support::pair::{Pair, loopback_listener};
 use crate::support::process::Finished;
+use crate::support::service::Service;
 
 #[track_caller]
 fn assert_partial_row(end: &Finished) {

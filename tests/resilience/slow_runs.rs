@@ -3,9 +3,9 @@
 use std::time::Instant;
 
 use crate::rig::cases::side_by_side;
-use crate::rig::guest::{SpareLink, shell};
 use crate::rig::runs::{AFTER_SILENCE, Side, pair};
 use crate::support::end::End;
+use crate::support::guest::{SpareLink, shell};
 use crate::support::model;
 use crate::support::pair::Pair;
 use crate::support::tamper;
@@ -66,4 +66,13 @@ fn a_long_registration_is_not_cut_off() {
         let slow = |end: End| end.env("LD_PRELOAD", &libraries).env("TAMPER_REGISTRATION_SECONDS", "12");
         outlasts_the_deadline(side.change(Pair::modelled("write_bw", "-n 5"), slow), 5);
     });
+}
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn unreliable_messages_that_arrive_slowly_are_waited_for() {
+    let link = SpareLink::new();
+    shell(&format!("tc qdisc add dev {} root netem rate 400kbit limit 10000", link.netdevs[0]));
+    let result = link.carrying(pair("send_bw -c UC -s 48k -n 2 -e")).run().client.report().result();
+    assert_eq!([result.count("messages"), result.count("lost_messages")], [2, 0]);
 }

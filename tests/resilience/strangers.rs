@@ -8,8 +8,8 @@ use socket2::SockRef;
 
 use crate::rig::cases::in_turn;
 use crate::rig::runs::{AFTER_EXIT, Deadline};
-use crate::rig::service::{Service, modelled_serve};
 use crate::support::end::End;
+use crate::support::service::{Service, modelled_serve};
 
 /// The client must get through while the connections that `disturb` returns are still open.
 fn client_gets_through(disturb: impl Fn(&Service) -> Vec<TcpStream> + Sync) {

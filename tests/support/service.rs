@@ -3,11 +3,11 @@
 use std::fs;
 use std::net::{Ipv4Addr, TcpStream};
 
-use crate::support::end::End;
-use crate::support::model::Hold;
-use crate::support::pair::free_port;
-use crate::support::process::Running;
-use crate::support::wait::PATIENCE;
+use super::end::End;
+use super::model::Hold;
+use super::pair::free_port;
+use super::process::Running;
+use super::wait::PATIENCE;
 
 pub struct Service {
     pub process: Running,

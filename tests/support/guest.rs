@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use crate::support::end::End;
-use crate::support::pair::Pair;
-use crate::support::rxe::CLIENT;
+use super::end::End;
+use super::pair::Pair;
+use super::rxe::CLIENT;
 
 /// Of rxe0 and rxe1.
 pub const ADDRESSES: [&str; 2] = ["10.77.0.1", "10.77.0.2"];
@@ -80,5 +80,34 @@ impl SpareLink {
     pub fn carrying(&self, pair: Pair<End>) -> Pair<End> {
         let [client, server] = self.devices.each_ref().map(|device| format!("-d {device} -u 20"));
         pair.with_client(|end| end.args(&client)).with_server(|end| end.args(&server))
+    }
+}
+
+/// Devices that all reach one another, through a bridge.
+pub struct Switch {
+    pub netdevs: Vec<String>,
+    pub devices: Vec<String>,
+    _existence: Change,
+}
+
+impl Switch {
+    pub fn with_ports(count: u8) -> Self {
+        let netdevs: Vec<_> = (1..=count).map(|port| format!("host{port}")).collect();
+        let devices: Vec<_> = netdevs.iter().map(|netdev| format!("rxe_{netdev}")).collect();
+        let (mut network, mut add, mut remove) =
+            ("link add switch up type bridge\n".to_owned(), String::new(), String::new());
+        for ((netdev, device), port) in netdevs.iter().zip(&devices).zip(1..) {
+            let rule = format!("pref 20 iif lo oif {netdev} lookup {}", 2000 + port);
+            network += &format!(
+                "link add {netdev} up mtu 4200 type veth peer name port{port} mtu 4200\nlink set port{port} up master switch\n\
+                 address add 10.79.0.{port}/24 dev {netdev}\nroute add 10.79.0.0/24 dev {netdev} table {}\nrule add {rule}\n",
+                2000 + port
+            );
+            add += &format!("rdma link add {device} type rxe netdev {netdev}\n");
+            remove += &format!("rdma link delete {device}; ip rule del {rule}; ip link del {netdev}\n");
+        }
+        let existence =
+            Change::new(&format!("printf '{network}' | ip -batch -; {add}"), &format!("{remove}ip link del switch"));
+        Self { netdevs, devices, _existence: existence }
     }
 }

@@ -1,0 +1,115 @@
+//! Clusters of modelled nodes, each rank started with the variables that a launcher would give it.
+
+use nix::sys::signal::Signal;
+
+use crate::node::{CEILING, Node, assert_says};
+use crate::support::end::End;
+use crate::support::model::Hold;
+use crate::support::pair::free_port;
+use crate::support::process::{Finished, Running};
+use crate::support::report::Report;
+
+struct Job {
+    node: Node,
+    size: usize,
+    options: String,
+}
+
+impl Job {
+    fn new(size: usize, options: &str) -> Self {
+        Self {
+            node: Node::with_rails(2),
+            size,
+            options: format!("accept --skip gpu -n 8 -s 1M -p {} {options}", free_port()),
+        }
+    }
+
+    fn rank(&self, rank: usize, gbps: &str) -> End {
+        let end = self.node.running(End::rdmaperf(&self.options).json(), gbps).env("MASTER_ADDR", "127.0.0.1");
+        end.env("PMI_RANK", rank.to_string()).env("PMI_SIZE", self.size.to_string()).env("RDMAPERF_TOKEN", "secret")
+    }
+
+    /// The second rail of each rank in `slow` sends at half speed. Returns rank 0.
+    fn run(&self, slow: &[usize]) -> Finished {
+        let start = |rank| self.rank(rank, if slow.contains(&rank) { "9.8,4" } else { CEILING }).spawn();
+        finish((0..self.size).map(start).collect())
+    }
+}
+
+fn finish(mut ranks: Vec<Running>) -> Finished {
+    let first = ranks.remove(0).finish();
+    ranks.into_iter().for_each(|rank| assert_eq!(rank.finish().succeeded().stdout, ""));
+    first
+}
+
+/// As `rank device`.
+pub fn failed_rails(report: &Report) -> Vec<String> {
+    let rails = report.list("rails").into_iter().filter(|rail| rail["verdict"] == "fail");
+    rails.map(|rail| format!("{} {}", rail["rank"], rail["device"].as_str().unwrap())).collect()
+}
+
+/// A loaded machine can cost a modelled link a few percent.
+const MARK: &str = "--min_gbps 5";
+
+#[test]
+fn all_pairs_blame_the_one_slow_rail_and_not_its_partners() {
+    let run = Job::new(4, MARK).run(&[2]).failed(3, &["1 of 4 nodes"]);
+    let report = run.report();
+    assert_eq!((report.list("pairs").len(), report.count("pairs/11/round")), (12, 2));
+    assert_eq!(failed_rails(&report), ["2 model1"]);
+    assert!(run.stdout.contains("(rank 2) is what its slow pairs have in common"));
+}
+
+#[test]
+fn the_quick_mode_retests_only_the_suspects() {
+    let report = Job::new(6, &format!("{MARK} --pattern quick")).run(&[4]).exited(3).report();
+    assert_eq!(failed_rails(&report), ["4 model1"]);
+    // Three pairs, and then two suspects with two partners each; all both ways.
+    assert_eq!(report.list("pairs").len(), 2 * (3 + 4));
+}
+
+#[test]
+fn a_healthy_cluster_passes_in_every_pattern() {
+    for (pattern, pairs) in [("quick", 4), ("ring", 3), ("bisection", 4), ("incast", 2)] {
+        let report = Job::new(3, &format!("{MARK} --pattern {pattern}")).run(&[]).succeeded().report();
+        assert_eq!((report["pattern"].as_str(), report.list("pairs").len()), (Some(pattern), pairs));
+    }
+}
+
+#[test]
+fn the_usual_mark_is_a_share_of_the_ceiling_and_an_incast_is_judged_by_its_sum() {
+    let slow_everywhere = Job::new(3, "").run(&[0, 1, 2]).exited(3).report();
+    assert_says(&slow_everywhere["conclusion"], "Every pair is slow on rail 1");
+    Job::new(4, "--pattern incast --min_gbps 15").run(&[]).exited(3);
+    Job::new(4, "--pattern incast --min_gbps 10").run(&[]).succeeded();
+}
+
+#[test]
+fn a_rank_that_dies_is_reported_and_the_rest_finish() {
+    let (job, hold) = (Job::new(4, MARK), Hold::new());
+    let mut victim = hold.attach(job.rank(3, CEILING)).spawn();
+    let others = (0..3).map(|rank| job.rank(rank, CEILING).spawn()).collect();
+    victim.wait_for_model_event("held");
+    victim.signal(Signal::SIGKILL);
+    let report = finish(others).failed(3, &["1 of 4 nodes"]).report();
+    assert_says(&report["nodes/3/reason"], "lost during the run");
+    assert_eq!(failed_rails(&report), [""; 0]);
+    assert_eq!(report.list("pairs").iter().filter(|pair| pair["from"] != 3 && pair["to"] != 3).count(), 6);
+}
+
+#[test]
+fn a_rank_with_the_wrong_token_or_no_device_is_reported() {
+    let job = Job::new(4, &format!("{MARK} --connect_timeout 5"));
+    let stranger = job.rank(3, CEILING).env("RDMAPERF_TOKEN", "guess").spawn();
+    let ranks = [job.rank(0, CEILING), job.rank(1, CEILING), job.rank(2, CEILING).env("MODEL_PORTS", "none")];
+    let report = finish(ranks.map(End::spawn).into()).exited(3).report();
+    stranger.finish().failed(1, &["token is wrong"]);
+    assert_says(&report["nodes/2/reason"], "no RDMA device");
+    assert_says(&report["nodes/3/reason"], "never called");
+    assert_eq!(report.list("pairs").len(), 2);
+}
+
+#[test]
+fn ranks_on_several_hosts_need_a_token() {
+    Job::new(2, "").rank(1, CEILING).env("RDMAPERF_TOKEN", "").run().failed(2, &["--token_file", "--open"]);
+}

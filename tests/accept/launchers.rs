@@ -1,0 +1,101 @@
+//! The distribution's own sshd, Open MPI and Slurm, inside the guest.
+
+use std::time::Duration;
+
+use crate::cluster::failed_rails;
+use crate::node::verdicts;
+use crate::support::end::End;
+use crate::support::guest::{Switch, shell};
+use crate::support::pair::free_port;
+use crate::support::report::Report;
+use crate::support::wait::{PATIENCE, poll};
+
+const SLOW_START: Duration = Duration::from_secs(240);
+
+fn copy_daemons_in() {
+    let daemons = concat!(env!("CARGO_TARGET_TMPDIR"), "/daemons");
+    shell(&format!("[ -e /run/daemons ] || tar -C {daemons} -c . | tar -C / -x --keep-directory-symlink; touch /run/daemons
+         for program in /usr/bin/*-wlm /usr/sbin/*-wlm; do [ ! -e $program ] || ln -sf $program ${{program%-wlm}}; done"));
+}
+
+fn servers_running() -> usize {
+    shell("cat /proc/[0-9]*/cmdline 2>/dev/null | tr '\\0' ' ' || true").matches("serve --tethered").count()
+}
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn ssh_starts_the_far_end_and_leaves_nothing_behind() {
+    copy_daemons_in();
+    let (keys, port) = (tempfile::tempdir().unwrap(), free_port());
+    let folder = keys.path().display();
+    shell(&format!(
+        "cd {folder}; mkdir -p /run/sshd; grep -q ^sshd: /etc/passwd || echo sshd:x:990:65534::/run/sshd:/bin/false >>/etc/passwd
+         for key in host user wrong; do ssh-keygen -q -t ed25519 -N '' -f $key; done
+         printf 'HostKey {folder}/host\nAuthorizedKeysFile {folder}/user.pub\nStrictModes no\nListenAddress 127.0.0.1\n' >sshd
+         printf 'Host far\nHostName 127.0.0.1\nPort {port}\nStrictHostKeyChecking no\nUserKnownHostsFile /dev/null\n' >ssh"
+    ));
+    let _sshd = End::program(&format!("/usr/sbin/sshd -D -e -f {folder}/sshd")).listen(port);
+    let accept = |key: &str| {
+        let end =
+            End::rdmaperf("accept root@far --rails rxe0:rxe1 -u 20 -s 1K -n 20 --connect_timeout 60 --ssh_command");
+        end.arg(format!("ssh -F {folder}/ssh -i {folder}/{key}")).json().spawn().finish_within(SLOW_START)
+    };
+    let report = accept("user").succeeded().report();
+    assert_eq!(verdicts(&report), ["rxe0 pass"]);
+    assert_eq!(report["remote/command_line/2"], "--tethered");
+    assert!(poll(PATIENCE, || (servers_running() == 0).then_some(())).is_some(), "the server outlived its client");
+    accept("wrong").failed(1, &["ssh did not start", "Permission denied"]);
+}
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn mpirun_blames_the_rank_whose_device_is_slowed() {
+    let switch = Switch::with_ports(4);
+    shell(&format!("tc qdisc add dev {} root netem rate 400kbit", switch.netdevs[2]));
+    let folder = tempfile::tempdir().unwrap();
+    let result = folder.path().join("result.json");
+    let mut job = End::program("mpirun --allow-run-as-root --oversubscribe --mca plm_rsh_agent false");
+    for (device, rank) in switch.devices.iter().zip(0..) {
+        job = job.args(if rank == 0 { "-np 1" } else { ": -np 1" }).arg(env!("CARGO_BIN_EXE_rdmaperf"));
+        job = job.args(&format!("accept -d {device} -u 20 -s 2K -n 30 --min_gbps 0.0005 --json")).arg(&result);
+    }
+    let run = job.spawn().finish_within(SLOW_START).exited(3);
+    let report = Report::parse(&std::fs::read_to_string(result).unwrap());
+    assert_eq!(failed_rails(&report), [format!("2 {}", switch.devices[2])]);
+    assert_eq!(report.list("pairs").len(), 12);
+    assert!(run.stdout.contains("3 of 4 nodes pass"));
+}
+
+const SLURM_CONF: &str = "ClusterName=guest
+SlurmctldHost=$(hostname)(127.0.0.1)
+AuthType=auth/none
+CredType=cred/none
+MpiDefault=none
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SlurmdParameters=config_overrides
+MessageTimeout=60
+StateSaveLocation=/run/slurm
+SlurmdSpoolDir=/run/slurm/%n
+SlurmctldPidFile=/run/slurm/controller.pid
+SlurmdPidFile=/run/slurm/%n.pid
+NodeName=n[1-2] NodeHostname=$(hostname) NodeAddr=127.0.0.1 Port=[17001-17002] CPUs=2
+PartitionName=all Nodes=n[1-2] Default=YES";
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn srun_gives_two_nodes_of_two_ranks_their_places() {
+    copy_daemons_in();
+    shell(&format!(
+        "mkdir -p /etc/slurm /run/slurm/n1 /run/slurm/n2; echo \"127.0.0.1 $(hostname) n1 n2\" >>/etc/hosts
+         echo \"{SLURM_CONF}\" >/etc/slurm/slurm.conf"
+    ));
+    let _daemons = ["slurmctld -D", "slurmd -D -N n1", "slurmd -D -N n2"]
+        .map(|line| End::program(&format!("/usr/sbin/{line}")).spawn());
+    let job = End::program("srun -N 2 -n 4").arg(env!("CARGO_BIN_EXE_rdmaperf"));
+    let job = job.args("accept -u 20 -s 1K -n 20 --min_gbps 0.00001").env("RDMAPERF_TOKEN", "secret").json();
+    let report = job.spawn().finish_within(SLOW_START).succeeded().report();
+    let devices: Vec<_> = report.list("rails").iter().map(|rail| rail["device"].as_str().unwrap().to_owned()).collect();
+    assert_eq!(devices, ["rxe0", "rxe1", "rxe0", "rxe1"]);
+    assert_eq!(report.list("pairs").len(), 12);
+}

@@ -1,0 +1,72 @@
+//! Profiles, shipped and typed.
+
+use std::io::Write;
+
+use tempfile::NamedTempFile;
+
+use crate::node::{CEILING, Node, QUICK, assert_says, verdicts};
+use crate::support::end::End;
+use crate::support::process::Finished;
+
+fn with_profile(node: &Node, text: &str) -> Finished {
+    let mut file = NamedTempFile::new().unwrap();
+    file.write_all(text.as_bytes()).unwrap();
+    node.running(End::rdmaperf("accept --loopback --profile").arg(file.path()).args(QUICK).json(), CEILING).run()
+}
+
+#[test]
+fn a_missing_nic_a_missing_gpu_and_a_low_rate_each_fail() {
+    let node = Node::with_rails(2);
+    with_profile(&node, "\u{feff}rails = 2\r\nrate_gbps = 10\r\ngpus = 2\r\n").succeeded();
+    assert_eq!(
+        verdicts(&with_profile(&node, "rails = 3").exited(3).report()),
+        ["model0 pass", "model1 pass", "- fail"]
+    );
+    assert_says(&with_profile(&node, "gpus = 3").exited(3).report()["rails/0/reasons"], "has 2 GPUs");
+    node.rails[0].device.set("ports/1/rate", "25 Gb/sec (1X EDR)");
+    let report = with_profile(&node, "rails = 2\nrate_gbps = 25").exited(3).report();
+    assert_eq!(verdicts(&report), ["model0 pass", "model1 fail"]);
+    assert_says(&report["rails/1/reasons"], "runs at 10 Gb/s, and the profile expects 25");
+    // With all its rails found, a slower storage port is none of them.
+    assert_eq!(verdicts(&with_profile(&node, "rails = 1\nrate_gbps = 25").succeeded().report()), ["model0 pass"]);
+}
+
+#[test]
+fn its_devices_and_marks_apply() {
+    let node = Node::with_rails(2);
+    let report = with_profile(&node, "devices = ['model1:model0']\nmin_gbps = 20").exited(3).report();
+    assert_eq!(
+        (verdicts(&report), report.number("rails/0/checks/0/mark_gbps")),
+        (vec!["model1 fail".to_owned()], 20.0)
+    );
+    assert_says(&with_profile(&node, "max_latency_us = 1e-6").exited(3).report()["rails/0/reasons"], "round trip");
+}
+
+#[test]
+fn a_mistake_is_named_with_its_line() {
+    let node = Node::with_rails(1);
+    let cases = [
+        ("rails = 8\n\nrate_gpbs = 400", ["line 3", "rate_gpbs"]),
+        ("# a comment\nrails = 'eight'", ["line 2", "eight"]),
+        ("rails = 8\nmin_percent = 0.95", ["line 2", "from 1 to 100"]),
+        ("skip = [\n'gpu',\n'writes']", ["line 3", "writes"]),
+        ("# nothing", ["line 1", "sets nothing"]),
+    ];
+    for (text, words) in cases {
+        with_profile(&node, text).failed(2, &words);
+    }
+    End::rdmaperf("accept --loopback --profile 8x100G").run().failed(2, &["8x400G, 8x200G, soft-roce-ci"]);
+}
+
+#[test]
+fn the_shipped_profiles_expect_their_rails() {
+    let node = Node::with_rails(1);
+    let run = |name: &str| {
+        node.running(End::rdmaperf("accept --loopback --profile").arg(name).args(QUICK).json(), CEILING).run()
+    };
+    for (name, rate) in [("8x400G", "expects 400"), ("8x200g", "expects 200")] {
+        let report = run(name).failed(3, &["8 of 8 rails"]).report();
+        assert_says(&report["rails/0/reasons"], rate);
+    }
+    run("soft-roce-ci").succeeded();
+}
