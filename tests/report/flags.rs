@@ -69,3 +69,10 @@ fn a_prefix_still_means_only_perftests_options() {
     let run = End::linked("ib_write_bw --h").run().failed(2, &["--help", "--hop_limit"]);
     assert!(!run.stderr.contains("--html"));
 }
+
+#[test]
+fn accept_writes_a_case_for_each_check() {
+    let end = End::rdmaperf("accept --loopback --rails model0:model0 --skip data,gpu,read -s 4K -n 100 --junit -");
+    let run = end.modelled().run().succeeded();
+    assert_eq!(cases(&run.stdout), ["accept.model0/host write", "accept.model0/host latency"]);
+}
