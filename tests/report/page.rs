@@ -49,7 +49,8 @@ fn an_endless_run_is_drawn_over_time() {
 #[test]
 fn one_slow_node_in_a_thousand_has_a_row_of_its_own_in_a_small_page() {
     const SLOW: u32 = 417;
-    let node = |rank| json!({ "rank": rank, "host": format!("n{rank}"), "verdict": if rank == SLOW { "fail" } else { "pass" } });
+    let verdict = |rank| if rank == SLOW { "fail" } else { "pass" };
+    let node = |rank| json!({ "rank": rank, "host": format!("n{rank}"), "verdict": verdict(rank) });
     let pair = |(from, to): (u32, u32)| {
         let (gbps, slow) = if [from, to].contains(&SLOW) { (200.0, vec![0]) } else { (390.0, vec![]) };
         json!({ "round": 0, "from": from, "to": to, "average_gbps": [gbps], "slow_rails": slow })

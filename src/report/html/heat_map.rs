@@ -34,7 +34,8 @@ pub fn render(cluster: &Cluster) -> Option<Markup> {
     Some(html! {
         figure {
             figcaption {
-                "Each row writes to each column. A cell shows the slowest rail, of the other direction if only that ran."
+                "Each row writes to each column. "
+                "A cell shows the slowest rail, of the other direction if only that ran."
                 @if count < cluster.nodes.len() { " Where ranks share a row, it shows the slowest of their pairs." }
             }
             (legend(&grid))
@@ -99,7 +100,10 @@ fn legend(grid: &Grid) -> Markup {
     html! {
         ul.legend {
             @for (shade, words) in floors.chain(["less".to_owned()]).enumerate() {
-                li { svg width="14" height="14" aria-hidden="true" { path class={ "h" (shade) } d="M0 0h14v14H0z" {} } (words) }
+                li {
+                    svg width="14" height="14" aria-hidden="true" { path class={ "h" (shade) } d="M0 0h14v14H0z" {} }
+                    (words)
+                }
             }
             li { b { "×" } "missed the mark" }
             li { b { "!" } "ran into trouble" }

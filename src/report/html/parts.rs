@@ -57,7 +57,9 @@ pub fn paragraphs(texts: &[String]) -> Markup {
 
 pub fn terms<Name: AsRef<str>, Text: AsRef<str>>(terms: impl IntoIterator<Item = (Name, Text)>) -> Markup {
     let terms: Vec<_> = terms.into_iter().filter(|(_, text)| !text.as_ref().is_empty()).collect();
-    html! { @if !terms.is_empty() { dl { @for (name, text) in terms { dt { (name.as_ref()) } dd { (text.as_ref()) } } } } }
+    html! {
+        @if !terms.is_empty() { dl { @for (name, text) in terms { dt { (name.as_ref()) } dd { (text.as_ref()) } } } }
+    }
 }
 
 pub fn findings(findings: &[Finding]) -> Markup {
