@@ -96,7 +96,7 @@ pub fn latency_plan(bandwidth: &Plan, verb: Verb, sizes: Sizes, iterations: u64)
         sizes,
         length: Length::Iterations(iterations),
         rdma_cm: bandwidth.rdma_cm,
-        warm_up: true,
+
         tuning: Tuning { rate_limit: None, ..bandwidth.tuning.clone() },
         ..Plan::new(Tool { verb, metric: Metric::Latency })
     }

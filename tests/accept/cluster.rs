@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::node::{CEILING, Node, assert_says};
+use crate::node::{FAST, Node, assert_says};
 use crate::support::end::End;
 use crate::support::model::Hold;
 use crate::support::pair::free_port;
@@ -29,9 +29,9 @@ impl Job {
         end.env("PMI_RANK", rank.to_string()).env("PMI_SIZE", self.size.to_string()).env("RDMAPERF_TOKEN", "secret")
     }
 
-    /// The second rail of each rank in `slow` sends at half speed. Returns rank 0.
+    /// The second rail of each rank in `slow` sends below the mark. Returns rank 0.
     fn run(&self, slow: &[usize]) -> Finished {
-        let start = |rank| self.rank(rank, if slow.contains(&rank) { "9.8,4" } else { CEILING }).spawn();
+        let start = |rank| self.rank(rank, if slow.contains(&rank) { "100,0.4" } else { FAST }).spawn();
         finish((0..self.size).map(start).collect())
     }
 }
@@ -48,8 +48,7 @@ pub fn failed_rails(report: &Report) -> Vec<String> {
     rails.map(|rail| format!("{} {}", rail["rank"], rail["device"].as_str().unwrap())).collect()
 }
 
-/// A loaded machine can cost a modelled link a few percent.
-const MARK: &str = "--min_gbps 5";
+const MARK: &str = "--min_gbps 0.5";
 
 #[test]
 fn all_pairs_blame_the_one_slow_rail_and_not_its_partners() {
@@ -80,15 +79,15 @@ fn a_healthy_cluster_passes_in_every_pattern() {
 fn the_usual_mark_is_a_share_of_the_ceiling_and_an_incast_is_judged_by_its_sum() {
     let slow_everywhere = Job::new(3, "").run(&[0, 1, 2]).exited(3).report();
     assert_says(&slow_everywhere["conclusion"], "Every pair is slow on rail 1");
-    Job::new(4, "--pattern incast --min_gbps 15").run(&[]).exited(3);
-    Job::new(4, "--pattern incast --min_gbps 10").run(&[]).succeeded();
+    Job::new(4, "--pattern incast --min_gbps 1.3").run(&[1, 2, 3]).exited(3);
+    Job::new(4, "--pattern incast --min_gbps 0.5").run(&[1, 2, 3]).succeeded();
 }
 
 #[test]
 fn a_rank_that_dies_is_reported_and_the_rest_finish() {
     let (job, hold) = (Job::new(4, MARK), Hold::new());
-    let mut victim = hold.attach(job.rank(3, CEILING)).spawn();
-    let others = (0..3).map(|rank| job.rank(rank, CEILING).spawn()).collect();
+    let mut victim = hold.attach(job.rank(3, FAST)).spawn();
+    let others = (0..3).map(|rank| job.rank(rank, FAST).spawn()).collect();
     victim.wait_for_model_event("held");
     victim.signal(Signal::SIGKILL);
     let report = finish(others).failed(3, &["1 of 4 nodes"]).report();
@@ -100,8 +99,8 @@ fn a_rank_that_dies_is_reported_and_the_rest_finish() {
 #[test]
 fn a_rank_with_the_wrong_token_or_no_device_is_reported() {
     let job = Job::new(4, &format!("{MARK} --connect_timeout 5"));
-    let stranger = job.rank(3, CEILING).env("RDMAPERF_TOKEN", "guess").spawn();
-    let ranks = [job.rank(0, CEILING), job.rank(1, CEILING), job.rank(2, CEILING).env("MODEL_PORTS", "none")];
+    let stranger = job.rank(3, FAST).env("RDMAPERF_TOKEN", "guess").spawn();
+    let ranks = [job.rank(0, FAST), job.rank(1, FAST), job.rank(2, FAST).env("MODEL_PORTS", "none")];
     let report = finish(ranks.map(End::spawn).into()).exited(3).report();
     stranger.finish().failed(1, &["token is wrong"]);
     assert_says(&report["nodes/2/reason"], "no RDMA device");
@@ -111,5 +110,5 @@ fn a_rank_with_the_wrong_token_or_no_device_is_reported() {
 
 #[test]
 fn ranks_on_several_hosts_need_a_token() {
-    Job::new(2, "").rank(1, CEILING).env("RDMAPERF_TOKEN", "").run().failed(2, &["--token_file", "--open"]);
+    Job::new(2, "").rank(1, FAST).env("RDMAPERF_TOKEN", "").run().failed(2, &["--token_file", "--open"]);
 }

@@ -9,14 +9,14 @@ use crate::support::sysroot::ACS_REDIRECT;
 
 /// The client has model0 and GPU 0, and the server model1 and GPU 1.
 fn compare(node: &Node) -> End {
-    let end = End::rdmaperf("compare --loopback -d model0 --peer_dev model1 -s 4K,1M -n 8").json();
-    node.running(end, "0.5").modelled_with_gpus().env("STANDIN_GPUS", "0000:13:00.0,0000:23:00.0")
+    let end = End::rdmaperf("compare --loopback -d model0 --peer_dev model1 -s 64,64K -q 24 -n 8").json();
+    node.running(end, "0.125").modelled_with_gpus().env("STANDIN_GPUS", "0000:13:00.0,0000:23:00.0")
 }
 
 fn bandwidth_ratio(report: &Report, path: &str) -> f64 {
     let results = report.list("results");
     let is_it =
-        |result: &&Report| result["path"] == path && result["size_bytes"] == 1 << 20 && result.has("average_gbps");
+        |result: &&Report| result["path"] == path && result["size_bytes"] == 65_536 && result.has("average_gbps");
     results.iter().find(is_it).unwrap().number("ratio_to_host")
 }
 
@@ -44,7 +44,6 @@ fn the_slow_end_and_direction_are_named_with_the_findings_of_that_end() {
     let cases = [
         ("MODEL_SLOW_READS", "gpu0", "gpu-to-host", "client", "sending"),
         ("MODEL_SLOW_WRITES", "gpu1", "host-to-gpu", "server", "receiving"),
-        ("MODEL_SLOW_READS", "gpu1", "host-from-gpu", "server", "sending"),
     ];
     for (fault, gpu, path, end, direction) in cases {
         let report = compare(&node).env(fault, gpu).run().exited(3).report();

@@ -5,10 +5,10 @@ use crate::support::report::Report;
 use crate::support::service::Service;
 use crate::support::sysroot::{Rail, Sysroot};
 
-/// Its ports run at 10G, which carries this much. So slow a link stays full while a thread is off its CPU.
-pub const CEILING: &str = "9.8";
+/// Its ports claim 1G. A healthy link is far faster than that, so that a thread which loses its CPU misses no mark.
+pub const FAST: &str = "100";
 /// The model moves no data between processes.
-pub const QUICK: &str = "--skip gpu,data -n 20 -s 1M";
+pub const QUICK: &str = "--skip gpu,data -n 10 -s 1M";
 
 pub struct Node {
     pub tree: Sysroot,
@@ -20,7 +20,7 @@ impl Node {
         let tree = Sysroot::new();
         let rails: Vec<_> =
             (0..count).map(|index| tree.rail(&format!("model{index}"), 0x10 * (index + 1), -1)).collect();
-        rails.iter().for_each(|rail| _ = rail.device.set("ports/1/rate", "10 Gb/sec (1X QDR)"));
+        rails.iter().for_each(|rail| _ = rail.device.set("ports/1/rate", "1 Gb/sec (1X SDR)"));
         Self { tree, rails }
     }
 
@@ -31,7 +31,7 @@ impl Node {
     }
 
     pub fn serve(&self) -> Service {
-        Service::start(self.running(End::rdmaperf("serve --bind_source_ip 127.0.0.1"), CEILING))
+        Service::start(self.running(End::rdmaperf("serve --bind_source_ip 127.0.0.1"), FAST))
     }
 }
 

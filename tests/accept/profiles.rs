@@ -4,20 +4,20 @@ use std::io::Write;
 
 use tempfile::NamedTempFile;
 
-use crate::node::{CEILING, Node, QUICK, assert_says, verdicts};
+use crate::node::{FAST, Node, QUICK, assert_says, verdicts};
 use crate::support::end::End;
 use crate::support::process::Finished;
 
 fn with_profile(node: &Node, text: &str) -> Finished {
     let mut file = NamedTempFile::new().unwrap();
     file.write_all(text.as_bytes()).unwrap();
-    node.running(End::rdmaperf("accept --loopback --profile").arg(file.path()).args(QUICK).json(), CEILING).run()
+    node.running(End::rdmaperf("accept --loopback --profile").arg(file.path()).args(QUICK).json(), FAST).run()
 }
 
 #[test]
 fn a_missing_nic_a_missing_gpu_and_a_low_rate_each_fail() {
     let node = Node::with_rails(2);
-    with_profile(&node, "\u{feff}rails = 2\r\nrate_gbps = 10\r\ngpus = 2\r\n").succeeded();
+    with_profile(&node, "\u{feff}rails = 2\r\nrate_gbps = 1\r\ngpus = 2\r\n").succeeded();
     assert_eq!(
         verdicts(&with_profile(&node, "rails = 3").exited(3).report()),
         ["model0 pass", "model1 pass", "- fail"]
@@ -26,7 +26,7 @@ fn a_missing_nic_a_missing_gpu_and_a_low_rate_each_fail() {
     node.rails[0].device.set("ports/1/rate", "25 Gb/sec (1X EDR)");
     let report = with_profile(&node, "rails = 2\nrate_gbps = 25").exited(3).report();
     assert_eq!(verdicts(&report), ["model0 pass", "model1 fail"]);
-    assert_says(&report["rails/1/reasons"], "runs at 10 Gb/s, and the profile expects 25");
+    assert_says(&report["rails/1/reasons"], "runs at 1 Gb/s, and the profile expects 25");
     // With all its rails found, a slower storage port is none of them.
     assert_eq!(verdicts(&with_profile(&node, "rails = 1\nrate_gbps = 25").succeeded().report()), ["model0 pass"]);
 }
@@ -34,10 +34,10 @@ fn a_missing_nic_a_missing_gpu_and_a_low_rate_each_fail() {
 #[test]
 fn its_devices_and_marks_apply() {
     let node = Node::with_rails(2);
-    let report = with_profile(&node, "devices = ['model1:model0']\nmin_gbps = 20").exited(3).report();
+    let report = with_profile(&node, "devices = ['model1:model0']\nmin_gbps = 200").exited(3).report();
     assert_eq!(
         (verdicts(&report), report.number("rails/0/checks/0/mark_gbps")),
-        (vec!["model1 fail".to_owned()], 20.0)
+        (vec!["model1 fail".to_owned()], 200.0)
     );
     assert_says(&with_profile(&node, "max_latency_us = 1e-6").exited(3).report()["rails/0/reasons"], "round trip");
 }
@@ -62,7 +62,7 @@ fn a_mistake_is_named_with_its_line() {
 fn the_shipped_profiles_expect_their_rails() {
     let node = Node::with_rails(1);
     let run = |name: &str| {
-        node.running(End::rdmaperf("accept --loopback --profile").arg(name).args(QUICK).json(), CEILING).run()
+        node.running(End::rdmaperf("accept --loopback --profile").arg(name).args(QUICK).json(), FAST).run()
     };
     for (name, rate) in [("8x400G", "expects 400"), ("8x200g", "expects 200")] {
         let report = run(name).failed(3, &["8 of 8 rails"]).report();

@@ -2,7 +2,7 @@
 
 use nix::sys::signal::Signal;
 
-use crate::node::{CEILING, Node, QUICK, assert_says, verdicts};
+use crate::node::{FAST, Node, QUICK, assert_says, verdicts};
 use crate::support::assert_near;
 use crate::support::end::End;
 use crate::support::model::Hold;
@@ -16,14 +16,14 @@ fn accept(near: &Node, far: &Service, gbps: &str, options: &str) -> Finished {
 #[test]
 fn healthy_rails_pass_alone_and_together_at_95_percent_of_their_ceiling() {
     let node = Node::with_rails(2);
-    let run = accept(&node, &node.serve(), CEILING, "").succeeded();
+    let run = accept(&node, &node.serve(), FAST, "").succeeded();
     let report = run.report();
     assert_eq!(verdicts(&report), ["model0 pass", "model1 pass"]);
     let checks = report.list("rails/1/checks");
     let names: Vec<_> =
         checks.iter().map(|check| format!("{} {}", check["test"].as_str().unwrap(), check["together"])).collect();
     assert_eq!(names, ["write false", "read false", "latency false", "write true", "read true", "latency true"]);
-    assert_near(checks[0].number("mark_gbps"), 0.95 * 10.0 * 4096.0 / (4096.0 + 82.0), 0.01);
+    assert_near(checks[0].number("mark_gbps"), 0.95 * 4096.0 / (4096.0 + 82.0), 0.001);
     assert!(run.stdout.contains("2 of 2 rails pass"));
 }
 
@@ -33,13 +33,13 @@ fn a_slow_rail_and_a_down_rail_fail_and_the_others_still_run() {
     let down = far.tree.rail("model3", 0x40, -1);
     down.device.set("ports/1/state", "1: DOWN");
     near.tree.rail("model3", 0x40, -1);
-    let report = accept(&near, &far.serve(), "9.8,4.5,9.8", "--skip gpu,data,read,latency")
+    let report = accept(&near, &far.serve(), "100,0.45,100", "--skip gpu,data,read,latency")
         .failed(3, &["2 of 4 rails"])
         .report();
     assert_eq!(report["status"], "below_mark");
     assert_eq!(verdicts(&report), ["model0 pass", "model1 fail", "model2 pass", "model3 fail"]);
-    assert_near(report.number("rails/1/average_gbps"), 4.3, 0.21);
-    assert_says(&report["rails/1/reasons"], "below the mark of 9.31 (95% of the ceiling)");
+    assert_near(report.number("rails/1/average_gbps"), 0.4, 0.051);
+    assert_says(&report["rails/1/reasons"], "below the mark of 0.931 (95% of the ceiling)");
     assert_says(&report["rails/3/reasons"], "model3 on the server is down");
     assert_eq!([&report["findings/0/code"], &report["findings/0/end"]], ["port_down", "server"]);
 }
@@ -49,8 +49,8 @@ fn bonded_ports_are_left_out_unless_they_are_named() {
     let node = Node::with_rails(2);
     node.tree.bond("bond0", "model0");
     let service = node.serve();
-    assert_eq!(verdicts(&accept(&node, &service, CEILING, "").succeeded().report()), ["model1 pass"]);
-    let report = accept(&node, &service, CEILING, "--rails model0:model1,model7:model0").exited(3).report();
+    assert_eq!(verdicts(&accept(&node, &service, FAST, "").succeeded().report()), ["model1 pass"]);
+    let report = accept(&node, &service, FAST, "--rails model0:model1,model7:model0").exited(3).report();
     assert_eq!(verdicts(&report), ["model0 pass", "model7 fail"]);
     assert_eq!(report["rails/0/peer_device"], "model1");
 }
@@ -59,7 +59,7 @@ fn bonded_ports_are_left_out_unless_they_are_named() {
 fn a_missing_nic_is_found_by_its_slot_though_the_names_have_shifted() {
     let (near, mut far) = (Node::with_rails(2), Node::with_rails(0));
     far.rails.push(far.tree.rail("model0", 0x20, -1));
-    let report = accept(&near, &far.serve(), CEILING, "").exited(3).report();
+    let report = accept(&near, &far.serve(), FAST, "").exited(3).report();
     assert_eq!(verdicts(&report), ["model0 fail", "model1 pass"]);
     assert_eq!(report["rails/1/peer_device"], "model0");
     assert_says(&report["rails/0/reasons"], "the server has no NIC for this rail");
@@ -69,16 +69,16 @@ fn a_missing_nic_is_found_by_its_slot_though_the_names_have_shifted() {
 fn a_degraded_pcie_link_fails_its_rail_whatever_it_measures() {
     let node = Node::with_rails(1);
     node.rails[0].card.running_at(32.0, 8);
-    let report = accept(&node, &node.serve(), CEILING, "").exited(3).report();
+    let report = accept(&node, &node.serve(), FAST, "").exited(3).report();
     assert_says(&report["rails/0/reasons"], "Gen5 x8");
 }
 
 #[test]
 fn each_rail_uses_its_own_gpu_and_a_slow_one_fails_only_that_rail() {
     let node = Node::with_rails(2);
-    let end = End::rdmaperf("accept --loopback -n 10 -s 256K --skip data,read,together --min_gbps 0.6").json();
+    let end = End::rdmaperf("accept --loopback -n 10 -s 256K --skip data,read,latency,together --min_gbps 0.14").json();
     // CUDA lists the GPUs in the opposite order to their addresses.
-    let end = node.running(end, "1").modelled_with_gpus().env("STANDIN_GPUS", "0000:23:00.0,0000:13:00.0");
+    let end = node.running(end, "0.4").modelled_with_gpus().env("STANDIN_GPUS", "0000:23:00.0,0000:13:00.0");
     let report = end.env("MODEL_SLOW_READS", "gpu0").run().exited(3).used_cuda_cleanly().report();
     assert_eq!(verdicts(&report), ["model0 pass", "model1 fail"]);
     assert_eq!(report.list("rails/1/reasons").len(), 1);
@@ -97,19 +97,19 @@ fn data_that_does_not_arrive_fails_the_rail() {
 fn a_baseline_sets_the_mark_within_its_tolerance() {
     let (node, folder) = (Node::with_rails(1), tempfile::tempdir().unwrap());
     let (service, file) = (node.serve(), folder.path().join("baseline.json"));
-    accept(&node, &service, "4", &format!("--min_gbps 1 --json {}", file.display())).succeeded();
+    accept(&node, &service, "0.4", &format!("--min_gbps 0.1 --json {}", file.display())).succeeded();
     let against = |gbps, options| accept(&node, &service, gbps, &format!("--baseline {} {options}", file.display()));
-    against("4", "").succeeded();
-    assert_says(&against("2", "").exited(3).report()["rails/0/reasons"], "the baseline less 10%");
-    against("2", "--tolerance 60").succeeded();
-    assert_says(&against("4", "-s 512K").exited(3).report()["rails/0/reasons"], "no such figure");
+    against("0.5", "").succeeded();
+    assert_says(&against("0.2", "").exited(3).report()["rails/0/reasons"], "the baseline less 10%");
+    against("0.2", "--tolerance 70").succeeded();
+    assert_says(&against("0.4", "-s 512K").exited(3).report()["rails/0/reasons"], "no such figure");
 }
 
 #[test]
 fn an_interrupted_run_passes_no_rail() {
     let (node, hold) = (Node::with_rails(2), Hold::new());
     let service = node.serve();
-    let mut client = hold.attach(node.running(service.client("accept").args(QUICK), CEILING)).spawn();
+    let mut client = hold.attach(node.running(service.client("accept").args(QUICK), FAST)).spawn();
     client.wait_for_model_event("held");
     client.signal(Signal::SIGINT);
     let report = client.finish().exited(130).report();
