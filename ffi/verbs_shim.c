@@ -48,21 +48,6 @@ int rdmaperf_dealloc_td(struct ibv_td *td)
 	return ibv_dealloc_td(td);
 }
 
-struct ibv_cq *rdmaperf_create_single_threaded_cq(struct ibv_context *context, uint32_t entries,
-						  struct ibv_comp_channel *channel, uint32_t vector)
-{
-	struct ibv_cq_init_attr_ex attr = {
-		.cqe = entries,
-		.channel = channel,
-		.comp_vector = vector,
-		.comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
-		.flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED,
-	};
-	struct ibv_cq_ex *cq = ibv_create_cq_ex(context, &attr);
-
-	return cq ? ibv_cq_ex_to_cq(cq) : NULL;
-}
-
 int rdmaperf_pace_qp(struct ibv_qp *qp, uint32_t kbps, uint32_t burst_bytes)
 {
 	struct ibv_qp_rate_limit_attr attr = { .rate_limit = kbps, .max_burst_sz = burst_bytes };

@@ -43,6 +43,10 @@ impl Error {
         Self::new(ErrorKind::Peer, message)
     }
 
+    pub fn no_thread(error: std::io::Error) -> Self {
+        Self::failed(format!("could not start a thread: {error}. Raise `ulimit -u`, or the container's process limit."))
+    }
+
     pub fn interrupted() -> Self {
         Self::new(ErrorKind::Interrupted, "interrupted")
     }

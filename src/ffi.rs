@@ -3,7 +3,9 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use ibverbs_sys::{ibv_comp_channel, ibv_context, ibv_cq, ibv_pd, ibv_qp, ibv_qp_attr, ibv_td};
+use ibverbs_sys::{
+    ibv_comp_channel, ibv_context, ibv_cq, ibv_pd, ibv_qp, ibv_qp_attr, ibv_qp_init_attr, ibv_send_wr, ibv_td, ibv_wc,
+};
 use libc::{sockaddr, sockaddr_storage};
 
 #[repr(C)]
@@ -39,13 +41,21 @@ unsafe extern "C" {
     pub fn rdmaperf_query_port(context: *mut ibv_context, number: u8, port: *mut PortAttributes) -> c_int;
     pub fn rdmaperf_alloc_lock_free_pd(pd: *mut ibv_pd, td: *mut *mut ibv_td) -> *mut ibv_pd;
     pub fn rdmaperf_dealloc_td(td: *mut ibv_td) -> c_int;
-    pub fn rdmaperf_create_single_threaded_cq(
+
+    pub fn rdmaperf_pace_qp(qp: *mut ibv_qp, kbps: u32, burst_bytes: u32) -> c_int;
+
+    pub fn rdmaperf_create_extended_qp(pd: *mut ibv_pd, classic: *const ibv_qp_init_attr, opcode: u32) -> *mut ibv_qp;
+    pub fn rdmaperf_post_extended(qp: *mut ibv_qp, first: *mut ibv_send_wr, refused: *mut *mut ibv_send_wr) -> c_int;
+    pub fn rdmaperf_create_extended_cq(
         context: *mut ibv_context,
         entries: u32,
         channel: *mut ibv_comp_channel,
         vector: u32,
+        single_threaded: c_int,
     ) -> *mut ibv_cq;
-    pub fn rdmaperf_pace_qp(qp: *mut ibv_qp, kbps: u32, burst_bytes: u32) -> c_int;
+    pub fn rdmaperf_poll_sends(cq: *mut ibv_cq, most: c_int, completions: *mut ibv_wc) -> c_int;
+    pub fn rdmaperf_poll_receives(cq: *mut ibv_cq, most: c_int, completions: *mut ibv_wc) -> c_int;
+    pub fn rdmaperf_poll_one_by_one(cq: *mut ibv_cq, most: c_int, completions: *mut ibv_wc) -> c_int;
 
     pub fn rdmaperf_cm_channel_fd(channel: *mut CmChannel) -> c_int;
     pub fn rdmaperf_cm_create_id(channel: *mut CmChannel, id: *mut *mut CmId) -> c_int;

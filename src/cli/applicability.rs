@@ -23,8 +23,8 @@ fn fit(id: &str, tool: Tool) -> Fit {
     let (applies, otherwise) = match id {
         "size" | "all" => (verb != Verb::Atomic, Fit::CheckedByPlan),
         "connection" => (!tool.fetches(), Fit::CheckedByPlan),
-        "qp" | "bidirectional" | "post_list" | "dualport" | "rate_limit" | "rate_units" | "rate_limit_type"
-        | "burst_size" => (!latency, Fit::CheckedByPlan),
+        "qp" | "threads" | "bidirectional" | "post_list" | "dualport" | "rate_limit" | "rate_units"
+        | "rate_limit_type" | "burst_size" => (!latency, Fit::CheckedByPlan),
         "data_validation" => (!latency && verb != Verb::Atomic, Fit::CheckedByPlan),
         "use_srq" => (!tool.fetches(), Fit::CheckedByPlan),
         "atomic_type" => (verb == Verb::Atomic, Fit::Refused),

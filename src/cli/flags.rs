@@ -60,6 +60,9 @@ pub struct TestFlags {
     /// Time at each end of -D that is not counted [default: a quarter of -D, in whole seconds]
     #[arg(short = 'f', long, value_name = "TIME", value_parser = parse_duration)]
     pub margin: Option<Duration>,
+    /// Run each size and count this many times, and show the median and the spread
+    #[arg(long, value_name = "N", value_parser = count::<u32>)]
+    pub repeat: Option<u32>,
     /// Run until interrupted, with a row every -D [default: 5 s]
     #[arg(long)]
     pub run_infinitely: bool,
@@ -104,9 +107,12 @@ pub struct TestFlags {
 #[derive(Args)]
 #[command(rename_all = "snake_case")]
 pub struct QueueFlags {
-    /// Queue pairs on each port [default: 1]
-    #[arg(short, long, value_name = "N", value_parser = count::<u32>)]
-    pub qp: Option<u32>,
+    /// Queue pairs on each port, or a list such as 1,4,16 to run in turn [default: one for each thread]
+    #[arg(short, long, value_name = "N", value_parser = values::counts)]
+    pub qp: Option<List<u32>>,
+    /// Spread the queue pairs over this many threads, each on cores of its own
+    #[arg(long, value_name = "N", value_parser = count::<u32>)]
+    pub threads: Option<u32>,
     /// Send queue depth [default: 128 for bandwidth, 1 for latency]
     #[arg(short, long = "tx-depth", value_name = "N", value_parser = count::<u32>)]
     pub tx_depth: Option<u32>,
@@ -140,9 +146,12 @@ pub struct QueueFlags {
     /// Completions taken in one poll [default: 16]
     #[arg(long, value_name = "N", value_parser = count::<u32>)]
     pub cqe_poll: Option<u32>,
-    /// Use queues that the provider does not lock, where it has them
+    /// Say so if the provider has no lock-free queues; where it has, they are always used
     #[arg(long)]
     pub no_lock: bool,
+    /// Keep to ibv_post_send and ibv_poll_cq [default: ibv_wr_* and the extended CQ, where the provider has them]
+    #[arg(long)]
+    pub use_old_post_send: bool,
 }
 
 #[derive(Args)]
@@ -404,7 +413,4 @@ struct IdleFlags {
     /// The poll batch is always fixed
     #[arg(long = "disable_dynamic_polling")]
     _disable_dynamic_polling: bool,
-    /// Requests are always posted with ibv_post_send
-    #[arg(long = "use_old_post_send")]
-    _use_old_post_send: bool,
 }

@@ -29,6 +29,7 @@ pub fn plan(flags: &Flags, tool: Tool) -> Plan {
         pacer: rate.rate_limit_type.unwrap_or(Pacer::Software),
         burst: rate.burst_size,
     });
+    let counts = queues.qp.clone().unwrap_or_default().0;
     let tuning = Tuning {
         rx_depth: queues.rx_depth,
         recv_post_list: queues.recv_post_list,
@@ -37,6 +38,8 @@ pub fn plan(flags: &Flags, tool: Tool) -> Plan {
         outstanding_reads: queues.outs.filter(|_| tool.fetches()),
         poll_batch: queues.cqe_poll,
         events: queues.events,
+        threads: queues.threads,
+        classic_verbs: queues.use_old_post_send,
         region_per_queue_pair: memory.mr_per_qp,
         strict_ordering: memory.disable_pcie_relaxed,
         traffic_class: if flags.control.rdma_cm { path.tos.or(path.tclass) } else { path.tclass.or(path.tos) },
@@ -56,7 +59,9 @@ pub fn plan(flags: &Flags, tool: Tool) -> Plan {
         sizes: if test.all { Sizes::Sweep } else { test.size.clone().unwrap_or(Sizes::Default) },
         length,
         endless: test.run_infinitely,
-        queue_pairs_per_port: queues.qp.unwrap_or(1),
+        queue_pairs_per_port: counts.iter().copied().max().or(queues.threads).unwrap_or(1),
+        queue_pair_list: if counts.len() > 1 { counts } else { Vec::new() },
+        repeat: test.repeat.unwrap_or(1),
         dual_port: path.dualport,
         bidirectional: test.bidirectional,
         reversed: test.reversed,
@@ -85,6 +90,7 @@ pub fn given(flags: &Flags) -> Vec<ShapeOption> {
         (test.margin.is_some() && is_timed, ShapeOption::Margin),
         (test.run_infinitely, ShapeOption::Endless),
         (queues.qp.is_some(), ShapeOption::QueuePairs),
+        (test.repeat.is_some(), ShapeOption::Repeat),
         (flags.path.dualport, ShapeOption::DualPort),
         (test.bidirectional, ShapeOption::Bidirectional),
         (test.reversed, ShapeOption::Reversed),

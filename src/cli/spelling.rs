@@ -14,6 +14,8 @@ const OUR_OWN: &[&str] = &[
     "loopback",
     "peer_dev",
     "peer_mem",
+    "threads",
+    "repeat",
     "peer_gpu",
     "json",
     "html",

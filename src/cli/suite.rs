@@ -12,7 +12,7 @@ use crate::workflows::benchmark::Benchmark;
 
 const SHARED: &str = "host help json html junit loopback size all iters duration margin qp tx_depth cq_mod mtu \
     gid_index ipv6 tclass tos flow_label sl hop_limit qp_timeout retry_count pkey_index port ipv6_addr bind_source_ip \
-    token_file rdma_cm comm_rdma_cm connect_timeout mr_per_qp disable_pcie_relaxed numa_node pin_cores disable_numa \
+    token_file rdma_cm comm_rdma_cm connect_timeout use_old_post_send mr_per_qp disable_pcie_relaxed numa_node pin_cores disable_numa \
     report_gbits _cpu_freq";
 
 /// The tools' help gives the tools' defaults.
@@ -53,6 +53,9 @@ pub fn review(command: &Command, matches: &ArgMatches, name: &str, own: &[&str])
 pub fn template(flags: Flags) -> Result<Benchmark> {
     let mut template =
         resolve::benchmark(Tool { verb: Verb::Write, metric: Metric::Bandwidth }, false, flags, Vec::new())?;
+    if template.request.plan.is_sweep() {
+        refuse!("a list for -q is for a single test. Give one count here.");
+    }
     template.needs_serve = true;
     Ok(template)
 }

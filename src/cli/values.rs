@@ -47,6 +47,18 @@ pub fn microseconds(text: &str) -> Parsed<Duration> {
 #[derive(Debug, Clone, Default)]
 pub struct List<T>(pub Vec<T>);
 
+pub fn counts(text: &str) -> Parsed<List<u32>> {
+    entries(text)?.map(count).collect::<Parsed<_>>().map(List)
+}
+
+/// `1,024` is one number to whoever typed it.
+fn entries(text: &str) -> Parsed<impl Iterator<Item = &str>> {
+    match text.split(',').skip(1).any(|entry| entry.starts_with('0') && !entry.starts_with("0x")) {
+        true => Err("write a number without a thousands separator".to_owned()),
+        false => Ok(text.split(',')),
+    }
+}
+
 pub fn flow_labels(text: &str) -> Parsed<List<u32>> {
     text.split(',').map(ranged::<u32, 0, 0xf_ffff>).collect::<Parsed<_>>().map(List)
 }
@@ -166,11 +178,7 @@ pub fn peer_memory(text: &str) -> Parsed<PeerMemory> {
 }
 
 pub fn sizes(text: &str) -> Parsed<Sizes> {
-    // `1,024` is one number to whoever typed it.
-    if text.split(',').skip(1).any(|size| size.starts_with('0') && !size.starts_with("0x")) {
-        return Err("write a size without a thousands separator".to_owned());
-    }
-    let sizes: Vec<_> = text.split(',').map(units::parse_bytes).collect::<Parsed<_>>()?;
+    let sizes: Vec<_> = entries(text)?.map(units::parse_bytes).collect::<Parsed<_>>()?;
     Ok(if let [size] = sizes[..] { Sizes::One(size) } else { Sizes::List(sizes) })
 }
 

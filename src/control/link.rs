@@ -8,7 +8,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::error::{Result, failure};
+use crate::error::{Error, Result};
 
 /// A carrier's reader must return, with `WouldBlock` if need be, at least this often.
 pub const READ_TICK: Duration = Duration::from_millis(250);
@@ -90,9 +90,10 @@ impl Link {
         };
         let shared = Arc::new(Shared { inbox: inbox.into(), changed: Condvar::new(), outlet: carrier.writer.into() });
         let pump = shared.clone();
-        thread::Builder::new().name("control".into()).spawn(move || pump.pump(carrier.reader)).map_err(|error| {
-            failure!("could not start a thread: {error}. Raise `ulimit -u`, or the container's process limit.")
-        })?;
+        thread::Builder::new()
+            .name("control".into())
+            .spawn(move || pump.pump(carrier.reader))
+            .map_err(Error::no_thread)?;
         Ok(Self(shared))
     }
 

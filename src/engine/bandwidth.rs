@@ -10,9 +10,10 @@ use super::queues::{EVENT_WAIT, Idler, Queues};
 use super::sender::{Sender, Supply};
 use super::shares::Shares;
 use super::stage::Stage;
+use super::tally::{Leg, Tally};
 use super::{Fault, Phase, Pulse, Receiver};
 use crate::host::clock::Clock;
-use crate::measurement::EndReport;
+
 use crate::memory::CopyDirection;
 use crate::plan::{Length, Plan, Purpose, Round};
 use crate::verbs::Slots;
@@ -67,7 +68,7 @@ impl<'a> Bandwidth<'a> {
         Ok(Self { queues, outbound, inbound, arrival_stage, clock, seconds_per_tick: ticks_per_second.recip() })
     }
 
-    pub fn run(mut self, pulse: &Pulse) -> Result<EndReport, Fault> {
+    pub fn run(mut self, pulse: &Pulse) -> Result<Tally, Fault> {
         let (queues, clock) = (self.queues, self.clock);
         let mut idler = Idler::new(queues);
         let start = clock.now();
@@ -103,7 +104,7 @@ impl<'a> Bandwidth<'a> {
                 } else if let Some(now) = before_first {
                     meter.still_waiting(now);
                 }
-                receiving = !pulse.has_all(receiver.received);
+                receiving = !if arrived { pulse.has_all(receiver.received) } else { pulse.all_have_all() };
             }
             if sending.is_none() && !receiving {
                 break;
@@ -120,24 +121,20 @@ impl<'a> Bandwidth<'a> {
         if let Some((_, meter)) = &mut self.inbound {
             meter.stop_waiting(clock.now());
         }
-        Ok(self.report())
+        Ok(self.tally())
     }
 
-    fn report(self) -> EndReport {
+    fn tally(self) -> Tally {
         let ticks_per_second = self.clock.ticks_per_second();
-        let mut report = EndReport::default();
-        if let Some(Outbound { sender, meter, shares, .. }) = self.outbound {
-            report.sent_course.timeline = meter.timeline(ticks_per_second);
-            report.sent = meter.finish(sender.completed_on_second_port(), ticks_per_second);
-            report.sent_course.fairness = report.sent.and_then(|sent| shares.fairness(sent.messages));
-            report.sent_total = Some(sender.completed);
-        }
-        if let Some((receiver, meter)) = self.inbound {
-            report.received_course.timeline = meter.timeline(ticks_per_second);
-            report.received = meter.finish(receiver.received_on_second_port, ticks_per_second);
-            report.received_total = Some(receiver.received);
-        }
-        report
+        let sent = self.outbound.map(|Outbound { sender, meter, shares, .. }| {
+            let mut leg = Leg::new(meter, sender.completed, sender.completed_on_second_port(), ticks_per_second);
+            leg.by_queue_pair = shares.of_window(leg.messages());
+            leg
+        });
+        let received = self.inbound.map(|(receiver, meter)| {
+            Leg::new(meter, receiver.received, receiver.received_on_second_port, ticks_per_second)
+        });
+        Tally { sent, received }
     }
 }
 

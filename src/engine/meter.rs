@@ -180,6 +180,10 @@ impl Meter {
         [self.opened.filter(|opened| opened.point.completed < end.point.completed).unwrap_or(self.start), end]
     }
 
+    pub fn span(&self) -> [u64; 2] {
+        self.edges(0).map(|edge| edge.point.tick)
+    }
+
     /// `None` for a first margin, which has no checkpoints.
     pub fn timeline(&self, ticks_per_second: f64) -> Option<Timeline> {
         let edges = self.edges(0).map(|edge| edge.point);

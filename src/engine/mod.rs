@@ -17,10 +17,11 @@ mod sender;
 mod shares;
 mod sizes;
 mod stage;
+pub mod tally;
 
 use std::io;
 
-pub use pulse::{Phase, Pulse};
+pub use pulse::{Phase, Pulse, Pulses};
 pub use queues::{Lane, Queues, ReceiveBuffers};
 pub use receiver::Receiver;
 

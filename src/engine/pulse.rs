@@ -1,4 +1,4 @@
-//! What a timed loop and its supervisor tell each other, without either one waiting.
+//! What the timed loops and their supervisor tell each other, without either one waiting.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
@@ -12,87 +12,110 @@ pub enum Phase {
     LastMargin,
 }
 
-pub struct Pulse {
-    halt: AtomicBool,
+/// Written by one loop alone. Processors fetch cache lines in pairs.
+#[repr(align(128))]
+struct Beat {
     completed: AtomicU64,
     received: AtomicU64,
     phase: AtomicU8,
     sent_total: AtomicU64,
+}
+
+/// The supervisor's view, over all the loops of one end.
+#[repr(align(128))]
+pub struct Pulses {
+    halt: AtomicBool,
     expected_total: AtomicU64,
+    beats: Vec<Beat>,
     wake_supervisor: Box<dyn Fn() + Send + Sync>,
 }
 
-impl Pulse {
-    pub fn new(wake_supervisor: Box<dyn Fn() + Send + Sync>) -> Self {
-        Self {
-            halt: false.into(),
-            completed: 0.into(),
-            received: 0.into(),
-            phase: 0.into(),
-            sent_total: UNKNOWN.into(),
-            expected_total: UNKNOWN.into(),
-            wake_supervisor,
-        }
+/// One loop's view.
+#[derive(Clone, Copy)]
+pub struct Pulse<'a> {
+    all: &'a Pulses,
+    own: &'a Beat,
+}
+
+impl Pulses {
+    pub fn new(loops: usize, wake_supervisor: Box<dyn Fn() + Send + Sync>) -> Self {
+        let beat = || Beat { completed: 0.into(), received: 0.into(), phase: 0.into(), sent_total: UNKNOWN.into() };
+        let beats = std::iter::repeat_with(beat).take(loops).collect();
+        Self { halt: false.into(), expected_total: UNKNOWN.into(), beats, wake_supervisor }
+    }
+
+    pub fn of(&self, index: usize) -> Pulse<'_> {
+        Pulse { all: self, own: &self.beats[index] }
     }
 
     pub fn wake_supervisor(&self) {
         (self.wake_supervisor)();
     }
 
-    /// Makes the loop return what it has.
+    /// Makes the loops return what they have.
     pub fn halt(&self) {
         self.halt.store(true, Relaxed);
     }
 
+    /// Messages or exchanges of this end's own that have completed.
+    pub fn completed(&self) -> u64 {
+        self.beats.iter().map(|beat| beat.completed.load(Relaxed)).sum()
+    }
+
+    pub fn received(&self) -> u64 {
+        self.beats.iter().map(|beat| beat.received.load(Relaxed)).sum()
+    }
+
+    /// Of the loop that is furthest behind.
+    pub fn phase(&self) -> Phase {
+        let least = self.beats.iter().map(|beat| beat.phase.load(Relaxed)).min().unwrap_or(0);
+        [Phase::FirstMargin, Phase::Window, Phase::LastMargin][usize::from(least)]
+    }
+
+    pub fn sent_total(&self) -> Option<u64> {
+        self.beats.iter().map(|beat| Some(beat.sent_total.load(Acquire)).filter(|&total| total != UNKNOWN)).sum()
+    }
+
+    /// Lets the receiving loops end once this many messages have arrived.
+    pub fn expect(&self, total: u64) {
+        self.expected_total.store(total, Relaxed);
+    }
+}
+
+impl Pulse<'_> {
     #[inline(always)]
-    pub fn halted(&self) -> bool {
-        self.halt.load(Relaxed)
+    pub(super) fn halted(&self) -> bool {
+        self.all.halt.load(Relaxed)
     }
 
     #[inline(always)]
     pub(super) fn set_completed(&self, messages: u64) {
-        self.completed.store(messages, Relaxed);
-    }
-
-    /// Messages or exchanges of this end's own that have completed.
-    pub fn completed(&self) -> u64 {
-        self.completed.load(Relaxed)
+        self.own.completed.store(messages, Relaxed);
     }
 
     #[inline(always)]
     pub(super) fn set_received(&self, messages: u64) {
-        self.received.store(messages, Relaxed);
-    }
-
-    pub fn received(&self) -> u64 {
-        self.received.load(Relaxed)
+        self.own.received.store(messages, Relaxed);
     }
 
     pub(super) fn enter(&self, phase: Phase) {
-        self.phase.store(phase as u8, Relaxed);
+        self.own.phase.store(phase as u8, Relaxed);
     }
 
-    pub fn phase(&self) -> Phase {
-        [Phase::FirstMargin, Phase::Window, Phase::LastMargin][usize::from(self.phase.load(Relaxed))]
-    }
-
-    /// This end's traffic is over, and with it the timing of that traffic.
+    /// This loop's traffic is over, and with it the timing of that traffic.
     pub(super) fn finish_sending(&self, total: u64) {
-        self.sent_total.store(total, Release);
-        self.wake_supervisor();
-    }
-
-    pub fn sent_total(&self) -> Option<u64> {
-        Some(self.sent_total.load(Acquire)).filter(|&total| total != UNKNOWN)
-    }
-
-    /// Lets a receiving loop end once this many messages have arrived.
-    pub fn expect(&self, total: u64) {
-        self.expected_total.store(total, Relaxed);
+        self.own.sent_total.store(total, Release);
+        self.all.wake_supervisor();
     }
 
     #[inline(always)]
     pub(super) fn has_all(&self, received: u64) -> bool {
-        received >= self.expected_total.load(Relaxed)
+        received >= self.all.expected_total.load(Relaxed)
+    }
+
+    /// The same for all loops together. It reads their cache lines, so it is for a loop with nothing to do.
+    #[inline(always)]
+    pub(super) fn all_have_all(&self) -> bool {
+        self.has_all(UNKNOWN - 1) && self.has_all(self.all.received())
     }
 }

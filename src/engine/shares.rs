@@ -1,7 +1,6 @@
 //! Each queue pair's part of a timed window, from its count at the window's two edges.
 
 use super::sender::Sender;
-use crate::measurement::saved::Fairness;
 
 pub struct Shares {
     /// The counts when the window opened, and once it has closed, what was added to them.
@@ -30,7 +29,7 @@ impl Shares {
     }
 
     /// `None` unless the window ran its course, and these are its `messages`.
-    pub fn fairness(&self, messages: u64) -> Option<Fairness> {
-        Fairness::of(&self.messages).filter(|_| self.closed && self.messages.iter().sum::<u64>() == messages)
+    pub fn of_window(self, messages: u64) -> Option<Vec<u64>> {
+        (self.closed && self.messages.iter().sum::<u64>() == messages).then_some(self.messages)
     }
 }

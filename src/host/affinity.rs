@@ -8,6 +8,7 @@ use hwlocality::memory::nodeset::NodeSet;
 use nix::sched::{sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
+use super::cores;
 use crate::error::{Result, failure, refuse};
 use crate::measurement::Binding;
 use crate::plan::Affinity;
@@ -15,11 +16,23 @@ use crate::units::{format_cpu_list, parse_cpu_list};
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
-/// The CPUs that the process could use before binding, and the measuring thread now does not.
-#[derive(Clone, Default)]
-pub struct SpareCpus(Vec<usize>);
+/// Where an end's threads run.
+pub struct Seating {
+    pub binding: Binding,
+    /// One for each measuring thread.
+    pub threads: Vec<Cpus>,
+    /// Those that the process could use before binding, and the measuring threads now do not.
+    pub spare: Cpus,
+}
 
-impl SpareCpus {
+#[derive(Clone, Default)]
+pub struct Cpus(Vec<usize>);
+
+impl Cpus {
+    pub fn list(&self) -> String {
+        format_cpu_list(&self.0)
+    }
+
     /// Moves the calling thread there, if there are any.
     pub fn occupy(&self) {
         let mut mask = nix::sched::CpuSet::new();
@@ -32,7 +45,7 @@ impl SpareCpus {
 
 /// Undoes an inherited binding of the calling thread. The kernel keeps it within its cgroup.
 pub fn use_every_cpu() {
-    SpareCpus((0..nix::sched::CpuSet::count()).collect()).occupy();
+    Cpus((0..nix::sched::CpuSet::count()).collect()).occupy();
 }
 
 pub fn current_cpus() -> Vec<usize> {
@@ -52,7 +65,7 @@ pub fn current_nodes() -> Vec<usize> {
 }
 
 /// Binds the calling thread. Memory that it touches afterwards follows the binding.
-pub fn bind(affinity: &Affinity, nic_node: Option<usize>) -> Result<(Binding, SpareCpus)> {
+pub fn bind(affinity: &Affinity, nic_node: Option<usize>, threads: usize) -> Result<Seating> {
     let mut spare = current_cpus();
     let binding = match (affinity, nic_node) {
         (Affinity::Disabled, _) => unbound("--disable_numa"),
@@ -64,7 +77,11 @@ pub fn bind(affinity: &Affinity, nic_node: Option<usize>) -> Result<(Binding, Sp
     };
     let measuring = current_cpus();
     spare.retain(|cpu| !measuring.contains(cpu));
-    Ok((binding, SpareCpus(spare)))
+    Ok(Seating {
+        binding,
+        threads: cores::divide(&measuring, threads)?.into_iter().map(Cpus).collect(),
+        spare: Cpus(spare),
+    })
 }
 
 fn unbound(reason: &str) -> Binding {

@@ -3,6 +3,7 @@
 pub mod affinity;
 pub mod cgroup;
 pub mod clock;
+mod cores;
 pub mod counters;
 pub mod cpu_time;
 mod ethtool;

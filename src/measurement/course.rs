@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::PLAUSIBLE_WINDOWS;
 use super::saved::{Fairness, Intervals};
+use crate::plan::MAX_THREADS;
 
 /// Beyond this many queue pairs, only the summary of their shares is kept.
 const MOST_LISTED_SHARES: usize = 256;
@@ -14,6 +15,8 @@ const SAME_WINDOW: f64 = 0.95;
 pub struct Course {
     pub timeline: Option<Timeline>,
     pub fairness: Option<Fairness>,
+    /// Each thread's part of the messages. Empty with one thread.
+    pub thread_shares: Vec<f64>,
 }
 
 /// A window cut into equal times.
@@ -25,7 +28,10 @@ pub struct Timeline {
 
 impl Course {
     pub(super) fn is_plausible(&self) -> bool {
-        self.timeline.iter().all(Timeline::is_plausible) && self.fairness.iter().all(Fairness::is_plausible)
+        self.timeline.iter().all(Timeline::is_plausible)
+            && self.fairness.iter().all(Fairness::is_plausible)
+            && self.thread_shares.len() <= MAX_THREADS as usize
+            && self.thread_shares.iter().all(|share| (0.0..=1.0).contains(share))
     }
 }
 
@@ -40,8 +46,8 @@ impl Timeline {
             && rates.iter().any(|&rate| rate > 1e-12)
     }
 
-    /// Both directions together, if they ran at the same time.
-    pub(super) fn plus(&self, other: &Self) -> Option<Self> {
+    /// Two directions or threads together, if they ran at the same time.
+    pub fn plus(&self, other: &Self) -> Option<Self> {
         let (one, two) = (self.window_seconds, other.window_seconds);
         let count = self.messages_per_second.len().min(other.messages_per_second.len());
         (one.min(two) >= SAME_WINDOW * one.max(two)).then(|| Self {

@@ -14,6 +14,7 @@ pub struct Direction {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Row {
     pub size: u64,
+    pub queue_pairs: u32,
     /// perftest's `#iterations`: the messages of one direction.
     pub iterations: u64,
     /// Empty in a latency test. The client's direction comes first.
@@ -75,6 +76,7 @@ impl Row {
         }
         Some(Self {
             size: drivers().find_map(report_of).unwrap_or(local).size,
+            queue_pairs: plan.queue_pairs(),
             iterations: planned.map_or(measured, |count| count * u64::from(plan.queue_pairs())),
             courses: directions.iter().map(course).collect(),
             directions,
@@ -128,6 +130,18 @@ impl Row {
             [one, other] => one.timeline.as_ref()?.plus(other.timeline.as_ref()?),
             _ => None,
         }
+    }
+
+    /// Each thread's messages a second, over the window that all share, with both directions together.
+    pub fn thread_rates(&self) -> Vec<f64> {
+        let mut rates = Vec::new();
+        for (direction, course) in self.directions.iter().zip(&self.courses) {
+            rates.resize(rates.len().max(course.thread_shares.len()), 0.0);
+            for (rate, share) in rates.iter_mut().zip(&course.thread_shares) {
+                *rate += share * direction.traffic.messages_per_second();
+            }
+        }
+        rates
     }
 
     /// Of the less fair direction.

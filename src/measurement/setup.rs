@@ -107,6 +107,11 @@ pub struct Settings {
     pub outstanding_reads: u8,
     pub relaxed_ordering: bool,
     pub lock_free: bool,
+    /// `ibv_wr_*`, and the extended completion queue.
+    pub extended_post: bool,
+    pub extended_poll: bool,
+    /// The CPUs of each measuring thread, as a list such as `0-3`.
+    pub thread_cpus: Vec<String>,
     pub completion_vector: u32,
 }
 

@@ -3,13 +3,15 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{Length, Pacer, Plan, Rate, Sizes, Transport, Verb};
+use super::{Length, MAX_THREADS, Pacer, Plan, Rate, Sizes, Transport, Verb};
 use crate::error::{Result, refuse};
 use crate::units::{GIB, format_duration};
 
 /// The most that InfiniBand can carry in one message.
 const MAX_MESSAGE_BYTES: u64 = 2 * GIB;
 const MAX_SIZES: u64 = 256;
+/// As many as a result keeps.
+const MAX_ROUNDS: usize = 10_000;
 const MAX_DEPTH: u64 = 1 << 20;
 /// Keeps the total over all queue pairs within 64 bits.
 const MAX_ITERATIONS: u64 = 1 << 42;
@@ -31,6 +33,7 @@ impl Plan {
         self.check_length()?;
         self.check_operation()?;
         self.check_queues()?;
+        self.check_division()?;
         self.check_rate_limit()?;
         self.check_validation()
     }
@@ -84,6 +87,27 @@ impl Plan {
         Ok(())
     }
 
+    fn check_division(&self) -> Result<()> {
+        within("--repeat", Some(self.repeat), 1..=1000)?;
+        within("--threads", self.tuning.threads, 1..=MAX_THREADS.into())?;
+        let counts = || self.queue_pair_list.iter().copied();
+        counts().try_for_each(|count| within("-q (--qp)", Some(count), 1..=self.queue_pairs_per_port.into()))?;
+        let fewest = counts().min().unwrap_or(self.queue_pairs_per_port) * self.ports();
+        if let Some(threads) = self.tuning.threads.filter(|&threads| threads > fewest) {
+            refuse!(
+                "--threads is {threads}, and each needs a queue pair of its own. Give -q {threads} or more, or leave -q out."
+            );
+        }
+        let rounds = self.rounds(self.message_sizes(u32::MAX).len());
+        if rounds > MAX_ROUNDS {
+            refuse!("-s, -q and --repeat come to {rounds} runs, and a result holds {MAX_ROUNDS}. Shorten one of them.");
+        }
+        if self.endless && self.is_sweep() {
+            refuse!("--run_infinitely would never leave its first run. Leave out --repeat, and give -q one count.");
+        }
+        Ok(())
+    }
+
     fn check_operation(&self) -> Result<()> {
         let tool = self.tool;
         if tool.verb == Verb::Atomic && !matches!(self.sizes, Sizes::Default | Sizes::One(8)) {
@@ -116,6 +140,7 @@ impl Plan {
     fn check_queues(&self) -> Result<()> {
         if self.tool.is_latency() {
             let for_bandwidth = [
+                ("--threads", self.tuning.threads > Some(1)),
                 ("-q (--qp)", self.queue_pairs_per_port > 1),
                 ("-b (--bidirectional)", self.bidirectional),
                 ("-l (--post_list)", self.post_list > 1),

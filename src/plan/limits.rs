@@ -50,7 +50,7 @@ impl Limits {
             );
         }
         if let Length::Timed { duration, .. } = plan.length {
-            let total = duration.saturating_mul(sizes as u32);
+            let total = duration.saturating_mul(plan.rounds(sizes) as u32);
             if total > self.duration {
                 fail!(
                     "the test lasts {}, and the server allows {}. Lower -D, or raise the server's --max_duration.",

@@ -1,6 +1,7 @@
 //! What both ends agree to run. The client sends it, the server checks it again, and both fit it to their memory.
 
 mod check;
+mod division;
 mod limits;
 mod memory;
 mod pacing;
@@ -22,6 +23,7 @@ pub use tuning::{Pacer, Rate, RateLimit, Tuning};
 
 use crate::units::{KIB, MIB};
 
+pub const MAX_THREADS: u32 = 1024;
 const LARGEST_SWEEP_SIZE: u64 = 8 * MIB;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -75,7 +77,12 @@ pub struct Plan {
     pub length: Length,
     /// Repeat until interrupted, with a row each time.
     pub endless: bool,
+    /// With a list, the largest of it.
     pub queue_pairs_per_port: u32,
+    /// Empty unless there are several counts to run in turn.
+    pub queue_pair_list: Vec<u32>,
+    /// Runs of each size and count.
+    pub repeat: u32,
     pub dual_port: bool,
     pub bidirectional: bool,
     pub reversed: bool,
@@ -122,6 +129,8 @@ impl Plan {
             length: Length::Iterations(if is_write_bw { 5000 } else { 1000 }),
             endless: false,
             queue_pairs_per_port: 1,
+            queue_pair_list: Vec::new(),
+            repeat: 1,
             dual_port: false,
             bidirectional: false,
             reversed: false,

@@ -17,6 +17,7 @@ pub enum ShapeOption {
     Margin,
     Endless,
     QueuePairs,
+    Repeat,
     DualPort,
     Bidirectional,
     Reversed,
@@ -52,7 +53,10 @@ impl Plan {
             (ShapeOption::Margin, Length::Timed { margin, .. }) => ("-f (--margin)", format_duration(margin)),
             (ShapeOption::Margin, Length::Iterations(_)) => ("-f (--margin)", "none".into()),
             (ShapeOption::Endless, _) => ("--run_infinitely", switch(self.endless)),
-            (ShapeOption::QueuePairs, _) => ("-q (--qp)", self.queue_pairs_per_port.to_string()),
+            (ShapeOption::QueuePairs, _) => {
+                ("-q (--qp)", comma_separated(self.passes().iter().map(|pass| pass.queue_pairs_per_port)))
+            }
+            (ShapeOption::Repeat, _) => ("--repeat", self.repeat.to_string()),
             (ShapeOption::DualPort, _) => ("-O (--dualport)", switch(self.dual_port)),
             (ShapeOption::Bidirectional, _) => ("-b (--bidirectional)", switch(self.bidirectional)),
             (ShapeOption::Reversed, _) => ("--reversed", switch(self.reversed)),

@@ -13,6 +13,9 @@ pub struct Tuning {
     pub outstanding_reads: Option<u8>,
     pub poll_batch: Option<u32>,
     pub events: bool,
+    pub threads: Option<u32>,
+    /// Keep to `ibv_post_send` and `ibv_poll_cq`.
+    pub classic_verbs: bool,
     pub region_per_queue_pair: bool,
     pub strict_ordering: bool,
     pub traffic_class: Option<u8>,
@@ -69,6 +72,8 @@ impl Tuning {
             outstanding_reads: self.outstanding_reads.or(client.outstanding_reads),
             poll_batch: self.poll_batch.or(client.poll_batch),
             events: self.events || client.events,
+            threads: self.threads.or(client.threads),
+            classic_verbs: self.classic_verbs || client.classic_verbs,
             region_per_queue_pair: self.region_per_queue_pair || client.region_per_queue_pair,
             strict_ordering: self.strict_ordering || client.strict_ordering,
             traffic_class: self.traffic_class.or(client.traffic_class),

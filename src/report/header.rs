@@ -92,7 +92,7 @@ pub fn render(setup: &Setup, style: &Style) -> String {
             on_off(values.relaxed_ordering),
             on_off(values.lock_free)
         ),
-        " ibv_wr* API     : OFF\t\tUsing Enhanced Reorder      : OFF".to_owned(),
+        format!(" ibv_wr* API     : {}\t\tUsing Enhanced Reorder      : OFF", on_off(values.extended_post)),
     ]);
     lines.extend(settings(setup).into_iter().map(|Line { label, value, .. }| match value {
         Value::Number(number) => format!(" {label}: {number}"),
@@ -103,6 +103,9 @@ pub fn render(setup: &Setup, style: &Style) -> String {
     lines.push(format!(" Data ex. method : {}{}", exchange_method(setup), type_of_service.unwrap_or_default()));
     let plain_node = binding.node.filter(|_| style.as_perftest).map(|node| node.to_string());
     lines.push(format!(" NUMA node       : {}", plain_node.as_ref().unwrap_or(&binding.summary)));
+    if values.thread_cpus.len() > 1 {
+        lines.push(format!(" Threads         : {} (CPUs {})", values.thread_cpus.len(), values.thread_cpus.join("; ")));
+    }
     lines.extend(gpu_line("CUDA memory     ", &setup.local, Some(&setup.local_readiness)));
     lines.extend(gpu_line("Peer CUDA memory", &setup.remote, setup.remote_readiness.as_ref()));
     lines.push(RULE.to_owned());
@@ -110,6 +113,11 @@ pub fn render(setup: &Setup, style: &Style) -> String {
         lines.extend(addresses.iter().map(|address| describe_address(side, address, plan)));
     }
     lines.join("\n") + "\n"
+}
+
+/// Stands in for the whole header in the later passes of a list of queue pair counts.
+pub fn next_pass(plan: &Plan) -> String {
+    format!("{RULE}\n Number of qps   : {}\n", plan.queue_pairs())
 }
 
 fn gpu_line(label: &str, end: &Endpoint, readiness: Option<&Readiness>) -> Option<String> {

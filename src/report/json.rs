@@ -75,6 +75,10 @@ pub(super) fn plan(plan: &Plan) -> Value {
         "margin_seconds": timing.map(|(_, margin)| margin),
         "run_infinitely": plan.endless,
         "queue_pairs": plan.queue_pairs(),
+        "queue_pair_list": plan.queue_pair_list,
+        "repeat": (plan.repeat > 1).then_some(plan.repeat),
+        "threads": tuning.threads,
+        "use_old_post_send": tuning.classic_verbs,
         "dual_port": plan.dual_port,
         "bidirectional": plan.bidirectional,
         "reversed": plan.reversed,
@@ -125,6 +129,9 @@ fn settings(Setup { plan, role, settings, local_readiness: Readiness { binding, 
         "outstanding_reads": plan.tool.fetches().then_some(settings.outstanding_reads),
         "relaxed_ordering_requested": settings.relaxed_ordering,
         "lock_free": settings.lock_free,
+        "ibv_wr": settings.extended_post,
+        "extended_cq": settings.extended_poll,
+        "thread_cpus": settings.thread_cpus,
         "numa_node": binding.node,
         "binding": binding.summary,
     })
@@ -148,6 +155,7 @@ fn result(row: &Row, figures: &Figures, role: Role) -> Value {
     if row.latency.is_none() {
         result["directions"] = row.directions.iter().map(direction).collect();
     }
+    result["queue_pairs"] = json!(row.queue_pairs);
     result["partial"] = json!(row.partial);
     result["lost_messages"] = json!(row.lost_messages);
     result["cpu_percent"] = json!(row.local.cpu_percent);

@@ -35,7 +35,7 @@ fn test_info(setup: &Setup) -> Vec<(&'static str, String)> {
         ("Connection_type", quoted(&plan.transport.to_string())),
         ("Using_SRQ", switch(plan.tuning.shared_receive_queue)),
         ("PCIe_relax_order", switch(settings.relaxed_ordering)),
-        ("ibv_wr_API", switch(false)),
+        ("ibv_wr_API", switch(settings.extended_post)),
     ]);
     members.extend(header::settings(setup).into_iter().filter_map(|line| match line.value {
         Value::Number(number) | Value::Bytes(number) => Some((line.key?, number.to_string())),

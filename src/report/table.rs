@@ -4,6 +4,7 @@ use super::{Figure, Style};
 use crate::measurement::{DataCheck, Latency, Row};
 use crate::plan::{Plan, Role};
 use crate::text::printable;
+use crate::units::format_figure;
 
 pub(super) const RULE: &str = "---------------------------------------------------------------------------------------";
 const PER_PORT_RULE_LENGTH: usize = 163;
@@ -52,6 +53,7 @@ pub fn render(plan: &Plan, role: Role, row: &Row, counters: &[String], style: &S
         text += &heading(plan, style);
     }
     text += &figures(plan, row, style);
+    text += &thread_lines(row, style);
     text += &counter_lines(row, counters);
     for (name, from) in [("Local", role), ("Remote", role.other())].into_iter().filter(|_| style.both_directions) {
         if let Some(&direction) = row.directions.iter().find(|direction| direction.from == from) {
@@ -130,6 +132,14 @@ fn listings(row: &Row, style: &Style) -> String {
         }
     }
     text
+}
+
+fn thread_lines(row: &Row, style: &Style) -> String {
+    let line = |(thread, rate): (usize, f64)| {
+        let bandwidth = format_figure(style.unit.convert(rate * row.size as f64));
+        format!("\tthread {thread}: {bandwidth} {}, {:.6} Mpps\n", style.unit.label(), rate / 1e6)
+    };
+    row.thread_rates().into_iter().enumerate().map(line).collect()
 }
 
 fn counter_lines(row: &Row, names: &[String]) -> String {

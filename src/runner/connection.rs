@@ -9,16 +9,17 @@ use crate::host::signals;
 use crate::measurement::Settings;
 use crate::plan::Pacer;
 use crate::verbs::cm::Identifier;
-use crate::verbs::{Path, PendingQueuePair, QueuePair, Reliability, RemoteBuffer, Span};
+use crate::verbs::{Path, QueuePair, Reliability, RemoteBuffer};
 
-use super::resources::Pending;
+use super::resources::{Pending, PendingLane};
 
 const USUAL_TIMEOUT: u8 = 14;
 const USUAL_RETRY_COUNT: u8 = 7;
 
 /// Connected, and ready for traffic.
 pub struct Resources {
-    pub queues: Queues,
+    /// One for each thread.
+    pub queues: Vec<Queues>,
     _cm_connections: Vec<Identifier>,
 }
 
@@ -45,7 +46,7 @@ impl Connector for Direct {
 
 impl Pending {
     pub fn addresses(&self, job: &Job, paths: &Paths, settings: &Settings) -> Vec<QpAddress> {
-        let address = |(index, (qp, [_, exposed])): (usize, &(PendingQueuePair, [Span; 2]))| QpAddress {
+        let address = |(index, PendingLane { qp, exposed, .. }): (usize, &PendingLane)| QpAddress {
             outstanding_reads: settings.outstanding_reads,
             rkey: exposed.rkey(),
             address: exposed.address(),
@@ -62,7 +63,7 @@ impl Pending {
         connector: &mut dyn Connector,
     ) -> Result<Resources> {
         let (mut queues, mut cm_connections, tuning) = (self.queues, Vec::new(), &job.plan.tuning);
-        for (index, (pending, [local, exposed])) in self.queue_pairs.into_iter().enumerate() {
+        for (index, PendingLane { qp: pending, local, exposed, thread }) in self.queue_pairs.into_iter().enumerate() {
             signals::check()?;
             let (ours, theirs) = (&ours[index], &theirs[index]);
             let path = paths.tune(job, index, connector.find_path(ours, paths.between(job, index, ours, theirs))?);
@@ -79,7 +80,7 @@ impl Pending {
             if job.plan.drives(job.role) {
                 apply_hardware_pacing(job, &qp, &path)?;
             }
-            queues.lanes.push(Lane {
+            queues[thread].lanes.push(Lane {
                 qp,
                 local,
                 exposed,

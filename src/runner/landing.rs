@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hasher};
 use std::ops::Range;
 
 use super::Job;
-use crate::engine::Queues;
+use crate::engine::Lane;
 use crate::host::counters::Catalogue;
 use crate::memory::{Buffer, SharedByte};
 use crate::plan::{MemoryKind, Transport, Verb};
@@ -34,14 +34,14 @@ enum Evidence<'a> {
 }
 
 impl<'a> Landing<'a> {
-    pub fn new(job: &'a Job<'a>, queues: &'a Queues, size: u64) -> Self {
-        let (plan, buffer) = (job.plan, queues.buffer.as_ref());
+    pub fn new(job: &'a Job<'a>, buffer: &'a dyn Buffer, lanes: impl Iterator<Item = &'a Lane>, size: u64) -> Self {
+        let plan = job.plan;
         let reads = plan.tool.verb == Verb::Read && plan.posts(job.role);
         let takes_uc = plan.transport == Transport::Uc && plan.receives(job.role) && !plan.tool.is_latency();
         // Canaries would be left behind in a user's file. A validated run's data is fresh, and needs none.
         let keeps_data = matches!(job.placement.memory, MemoryKind::File { .. }) && !plan.validate_data;
         let evidence = if (reads || takes_uc) && buffer.byte(0).is_some() && !keeps_data {
-            let spans = queues.lanes.iter().map(|lane| if reads { &lane.local } else { &lane.exposed });
+            let spans = lanes.map(|lane| if reads { &lane.local } else { &lane.exposed });
             let ranges =
                 spans.map(|span| span.offset()..span.offset() + if plan.validate_data { span.length() } else { size });
             Evidence::Memory { buffer, ranges: ranges.collect(), plants_canaries: !plan.validate_data }

@@ -3,6 +3,7 @@
 mod buffers;
 mod cm;
 mod connection;
+mod crew;
 mod gpu;
 mod landing;
 mod layout;
@@ -28,7 +29,8 @@ pub use survey::survey;
 
 use crate::control::Dialect;
 use crate::error::{ErrorKind, Result, fail};
-use crate::host::{self, affinity};
+use crate::host;
+use crate::host::affinity::{self, Cpus, Seating};
 use crate::measurement::{Endpoint, Mismatch, Readiness, Row, Setup};
 use crate::plan::{Limits, Placement, Plan, Role};
 use connection::Resources;
@@ -59,7 +61,7 @@ pub struct Job<'a> {
 pub fn run(job: &Job, dialect: &mut dyn Dialect, observer: &mut dyn Observer) -> Result<()> {
     let mut resources = None;
     // A port that went down explains whatever else went wrong, a lost control connection included.
-    let outcome = connect_and_run(job, dialect, observer, &mut resources).or_else(|error| match error.kind() {
+    let outcome = run_passes(job, dialect, observer, &mut resources).or_else(|error| match error.kind() {
         ErrorKind::Failed | ErrorKind::Peer => job.ports.check_still_up().and(Err(error)),
         _ => Err(error),
     });
@@ -69,10 +71,28 @@ pub fn run(job: &Job, dialect: &mut dyn Dialect, observer: &mut dyn Observer) ->
     outcome
 }
 
+fn run_passes(
+    job: &Job,
+    dialect: &mut dyn Dialect,
+    observer: &mut dyn Observer,
+    kept: &mut Option<Resources>,
+) -> Result<()> {
+    let mut seating = None;
+    for plan in job.plan.passes() {
+        *kept = None;
+        connect_and_run(&Job { plan: &plan, ..*job }, dialect, observer, &mut seating, kept)?;
+    }
+    dialect.close()?;
+    series::pause(job.placement.wait_before_destroy);
+    Ok(())
+}
+
+/// The first pass binds the thread and fills `seating`.
 fn connect_and_run(
     job: &Job,
     dialect: &mut dyn Dialect,
     observer: &mut dyn Observer,
+    seating: &mut Option<Seating>,
     kept: &mut Option<Resources>,
 ) -> Result<()> {
     let &Job { role, placement, ports, .. } = job;
@@ -92,11 +112,22 @@ fn connect_and_run(
         limits.admit(plan, sizes.len(), layout.total_bytes().saturating_add(resources::queue_bytes(job, &settings)))?;
     }
     dialect.agreed()?;
-    let (binding, spare_cpus) = affinity::bind(&placement.affinity, host::numa_node_of(ports.device.sysfs_path()))?;
+    let seating = &*match seating {
+        Some(seating) => seating,
+        None => seating.insert(affinity::bind(
+            &placement.affinity,
+            host::numa_node_of(ports.device.sysfs_path()),
+            plan.threads(role) as usize,
+        )?),
+    };
+    settings.thread_cpus = seating.threads.iter().map(Cpus::list).collect();
     let pending = resources::allocate(job, &layout, &mut settings)?;
 
-    let local_readiness =
-        Readiness { registration: pending.registration, binding, cpu_nodes: affinity::current_nodes() };
+    let local_readiness = Readiness {
+        registration: pending.registration,
+        binding: seating.binding.clone(),
+        cpu_nodes: affinity::current_nodes(),
+    };
     let local_queue_pairs = pending.addresses(job, &paths, &settings);
     let remote_queue_pairs = dialect.exchange_queue_pairs(&local_queue_pairs)?;
     settings.outstanding_reads = settings.outstanding_reads.min(remote_queue_pairs[0].outstanding_reads.max(1));
@@ -122,11 +153,8 @@ fn connect_and_run(
     };
     observer.started(&setup);
     let deadline = job.limits.and_then(|limits| Instant::now().checked_add(limits.running_time(plan)));
-    let mut session = round::Session::new(job, &setup, &layout, resources, &paths, spare_cpus, deadline);
-    series::run(&mut session, &sizes, dialect, observer)?;
-    dialect.close()?;
-    series::pause(placement.wait_before_destroy);
-    Ok(())
+    let mut session = round::Session::new(job, &setup, &layout, &resources.queues, &paths, seating, deadline);
+    series::run(&mut session, &sizes, dialect, observer)
 }
 
 fn fit_to_memory(job: &Job, local: &Endpoint, remote: &Endpoint, native: bool) -> Result<Plan> {

@@ -13,8 +13,8 @@ use crate::fabric::QpAddress;
 use crate::memory::HostBuffer;
 use crate::plan::{Operation, Reach, Transport};
 use crate::verbs::{
-    Access, CompletionQueue, Completions, MemoryRegion, PendingQueuePair, ProtectionDomain, QueuePair, QueuePairConfig,
-    Reliability, RemoteBuffer, SendChain, SendShape, Slots, Span,
+    Access, CompletionQueue, Completions, MemoryRegion, PendingQueuePair, Polling, ProtectionDomain, QueuePair,
+    QueuePairConfig, Reliability, RemoteBuffer, SendChain, SendShape, Slots, Span,
 };
 
 const BUFFER_BYTES: u64 = 4096;
@@ -77,7 +77,7 @@ impl<'a> Probe<'a> {
         let access = Access { remote_write: true, remote_read: true, ..Default::default() };
         let buffer = Arc::new(HostBuffer::anonymous(BUFFER_BYTES).map_err(io::Error::other)?);
         let memory = MemoryRegion::register(&domain, buffer, None, 0, BUFFER_BYTES, access)?;
-        let cq = CompletionQueue::new(&domain, 8, None, 0)?;
+        let cq = CompletionQueue::new(&domain, 8, None, 0, Polling::Classic)?;
         let config = QueuePairConfig {
             transport: Transport::Rc,
             send_cq: cq.clone(),
@@ -87,6 +87,7 @@ impl<'a> Probe<'a> {
             max_recv_wr: 1,
             max_inline_data: 0,
             reach: Reach::CpuAndNic,
+            extended_for: None,
             access,
         };
         let qp = PendingQueuePair::new(&domain, config)?;

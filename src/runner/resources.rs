@@ -1,6 +1,8 @@
 //! Allocates one end's memory and queues.
 
 use std::io;
+use std::ops::Range;
+use std::sync::Arc;
 
 use super::Job;
 use super::buffers::{explain_refusal, fill_sources, register};
@@ -9,10 +11,10 @@ use crate::engine::Queues;
 use crate::error::{Result, fail};
 use crate::host::signals;
 use crate::measurement::{Registration, Settings};
-use crate::memory;
+use crate::memory::{self, Buffer};
 use crate::plan::{Reach, Verb};
 use crate::verbs::{
-    Access, CompletionChannel, CompletionQueue, PendingQueuePair, ProtectionDomain, QueuePairConfig,
+    Access, CompletionChannel, CompletionQueue, PendingQueuePair, Polling, ProtectionDomain, QueuePairConfig,
     SharedReceiveQueue, Span,
 };
 
@@ -21,10 +23,17 @@ const QUEUE_ENTRY_BYTES: u64 = 256;
 
 /// Allocated, and waiting for the peer's addresses.
 pub struct Pending {
-    pub queue_pairs: Vec<(PendingQueuePair, [Span; 2])>,
-    /// Complete but for its lanes.
-    pub queues: Queues,
+    pub queue_pairs: Vec<PendingLane>,
+    /// One for each thread, complete but for its lanes.
+    pub queues: Vec<Queues>,
     pub registration: Registration,
+}
+
+pub struct PendingLane {
+    pub qp: PendingQueuePair,
+    pub local: Span,
+    pub exposed: Span,
+    pub thread: usize,
 }
 
 fn depths(job: &Job, settings: &Settings) -> (u32, u32) {
@@ -42,89 +51,124 @@ pub fn queue_bytes(job: &Job, settings: &Settings) -> u64 {
     per_queue_pair * u64::from(job.plan.queue_pairs())
 }
 
-/// Lowers the inline size and the lock-free setting in `settings` to what the device gives.
+/// Lowers the inline size and the optional features in `settings` to what the device gives.
 pub fn allocate(job: &Job, layout: &Layout, settings: &mut Settings) -> Result<Pending> {
-    let (plan, device) = (job.plan, &job.ports.device);
-    let count = plan.queue_pairs();
-    let refused = |what: &'static str| move |error| explain_refusal(job, what, &error, layout.total_bytes());
-    let memory_domain = ProtectionDomain::new(device).map_err(refused("a protection domain"))?;
-    let domain = settings.lock_free.then(|| memory_domain.lock_free()).flatten().unwrap_or(memory_domain.clone());
-    settings.lock_free = domain.is_lock_free();
-
-    let is_target = plan.posts(job.role.other());
-    let access = Access {
-        remote_write: is_target && plan.tool.verb == Verb::Write,
-        remote_read: is_target && plan.tool.verb == Verb::Read,
-        remote_atomic: is_target && plan.tool.verb == Verb::Atomic,
-        relaxed_ordering: settings.relaxed_ordering,
-        on_demand: job.placement.on_demand_paging,
-    };
+    let plan = job.plan;
+    let refused = |what, error| explain_refusal(job, what, &error, layout.total_bytes());
+    let domain = ProtectionDomain::new(&job.ports.device).map_err(|error| refused("a protection domain", error))?;
     let buffer = memory::allocate(&job.placement.memory, job.ports.gpu.as_ref(), layout.total_bytes())?;
-    let (spans, registration) = register(job, layout, &memory_domain, &buffer, access)?;
+    let (spans, registration) = register(job, layout, &domain, &buffer, access(job, settings))?;
     fill_sources(job, buffer.as_ref(), &spans)?;
 
     let _grant = memory::Grant::new(queue_bytes(job, settings), "queues", "-q, -t or -r")?;
-    let (send_depth, receive_depth) = depths(job, settings);
-    let channel = plan
-        .tuning
-        .events
-        .then(|| CompletionChannel::new(device))
-        .transpose()
-        .map_err(refused("a completion channel for -e"))?;
-    let srq = (plan.tuning.shared_receive_queue && receive_depth > 0)
-        .then(|| SharedReceiveQueue::new(&domain, receive_depth));
-    let srq = srq.transpose().map_err(refused("a shared receive queue"))?;
-    // Each holds every request of the queue pairs on it, as it must when an error flushes them all.
-    let completion_queues = |users: u32, depth: u32| {
-        let per_cq = (device.capabilities().max_cqe / depth.max(1)).clamp(1, users);
-        let create =
-            |_| CompletionQueue::new(&domain, (per_cq * depth).max(1), channel.as_ref(), settings.completion_vector);
-        (0..users.div_ceil(per_cq)).map(create).collect::<io::Result<Vec<_>>>().map_err(refused("a completion queue"))
-    };
-    let send_cqs = completion_queues(count, send_depth)?;
-    let recv_cqs = completion_queues(if srq.is_some() { 1 } else { count }, receive_depth)?;
-
-    let mut queue_pairs = Vec::with_capacity(count as usize);
-    for (index, spans) in spans.into_iter().enumerate() {
-        signals::check()?;
-        let create = |max_inline_data| {
-            let config = QueuePairConfig {
-                transport: plan.transport,
-                send_cq: send_cqs[index % send_cqs.len()].clone(),
-                recv_cq: recv_cqs[index % recv_cqs.len()].clone(),
-                srq: srq.clone(),
-                max_send_wr: send_depth.max(1),
-                max_recv_wr: receive_depth.max(1),
-                max_inline_data,
-                access,
-                reach: plan.reach(job.role),
-            };
-            PendingQueuePair::new(&domain, config)
-        };
-        let mut created = create(settings.inline_bytes);
-        if created.is_err() && index == 0 && create(0).is_ok() {
-            // No attribute gives the inline limit, so ask the device until it agrees.
-            let sizes: Vec<_> = (1..settings.inline_bytes).collect();
-            let most = sizes.partition_point(|&size| create(size).is_ok()) as u32;
-            if let Some(asked) = plan.tuning.inline_bytes.filter(|_| send_depth > 0) {
-                fail!("-I (--inline_size) is {asked}, beyond the limit of {most} on {}. Lower it.", device.name());
-            }
-            settings.inline_bytes = most;
-            created = create(most);
+    let (count, threads) = (plan.queue_pairs() as usize, plan.threads(job.role) as usize);
+    let mut pending = Pending { queue_pairs: Vec::with_capacity(count), queues: Vec::new(), registration };
+    for thread in 0..threads {
+        let own = thread * count / threads..(thread + 1) * count / threads;
+        let domain = domain.lock_free().unwrap_or(domain.clone());
+        let queues = shared_queues(job, settings, &domain, &buffer, own.clone())
+            .map_err(|(what, error)| refused(what, error))?;
+        for (index, [local, exposed]) in spans[own].iter().cloned().enumerate() {
+            signals::check()?;
+            let qp =
+                queue_pair(job, settings, &domain, &queues, index)?.map_err(|error| refused("a queue pair", error))?;
+            settings.lock_free &= qp.is_lock_free();
+            settings.extended_post &= qp.is_extended();
+            pending.queue_pairs.push(PendingLane { qp, local, exposed, thread });
         }
-        queue_pairs.push((created.map_err(refused("a queue pair"))?, spans));
+        settings.extended_poll &= queues.send_cqs.iter().chain(&queues.recv_cqs).all(|cq| cq.is_extended());
+        pending.queues.push(queues);
     }
-    let second_port_from = plan.queue_pairs_per_port as usize;
-    let queues = Queues {
+    Ok(pending)
+}
+
+fn access(job: &Job, settings: &Settings) -> Access {
+    let is_target_of = |verb| job.plan.posts(job.role.other()) && job.plan.tool.verb == verb;
+    Access {
+        remote_write: is_target_of(Verb::Write),
+        remote_read: is_target_of(Verb::Read),
+        remote_atomic: is_target_of(Verb::Atomic),
+        relaxed_ordering: settings.relaxed_ordering,
+        on_demand: job.placement.on_demand_paging,
+    }
+}
+
+/// What the queue pairs `own` of one thread share. An error says what could not be made.
+fn shared_queues(
+    job: &Job,
+    settings: &Settings,
+    domain: &Arc<ProtectionDomain>,
+    buffer: &Arc<dyn Buffer>,
+    own: Range<usize>,
+) -> std::result::Result<Queues, (&'static str, io::Error)> {
+    let (plan, device, (send_depth, receive_depth)) = (job.plan, &job.ports.device, depths(job, settings));
+    let channel = plan.tuning.events.then(|| CompletionChannel::new(device));
+    let channel = channel.transpose().map_err(|error| ("a completion channel for -e", error))?;
+    let srq =
+        (plan.tuning.shared_receive_queue && receive_depth > 0).then(|| SharedReceiveQueue::new(domain, receive_depth));
+    let srq = srq.transpose().map_err(|error| ("a shared receive queue", error))?;
+    // Each holds every request of the queue pairs on it, as it must when an error flushes them all.
+    let completion_queues = |users: usize, depth: u32, polling| {
+        let polling = match polling {
+            _ if plan.tuning.classic_verbs => Polling::Classic,
+            _ if job.ports.is_software() => Polling::OneByOne,
+            polling => polling,
+        };
+        let per_cq = (device.capabilities().max_cqe / depth.max(1)).clamp(1, users as u32);
+        let create = |_| {
+            CompletionQueue::new(domain, (per_cq * depth).max(1), channel.as_ref(), settings.completion_vector, polling)
+        };
+        let queues: io::Result<_> = (0..users.div_ceil(per_cq as usize)).map(create).collect();
+        queues.map_err(|error| ("a completion queue", error))
+    };
+    Ok(Queues {
         lanes: Vec::new(),
-        second_port_from,
-        send_cqs,
-        recv_cqs,
+        second_port_from: (plan.queue_pairs_per_port as usize).clamp(own.start, own.end) - own.start,
+        send_cqs: completion_queues(own.len(), send_depth, Polling::Sends)?,
+        recv_cqs: completion_queues(if srq.is_some() { 1 } else { own.len() }, receive_depth, Polling::Receives)?,
         srq,
         channel,
-        buffer,
+        buffer: buffer.clone(),
         poll_batch: settings.poll_batch,
         staged: plan.reach(job.role) == Reach::Staged,
+    })
+}
+
+/// The outer error is about `-I`, and the inner one is the device's.
+fn queue_pair(
+    job: &Job,
+    settings: &mut Settings,
+    domain: &Arc<ProtectionDomain>,
+    queues: &Queues,
+    index: usize,
+) -> Result<io::Result<PendingQueuePair>> {
+    let (plan, access, (send_depth, receive_depth)) = (job.plan, access(job, settings), depths(job, settings));
+    let extended_for = settings.extended_post.then(|| plan.operation());
+    let create = |max_inline_data| {
+        let config = QueuePairConfig {
+            transport: plan.transport,
+            send_cq: queues.send_cqs[index % queues.send_cqs.len()].clone(),
+            recv_cq: queues.recv_cqs[index % queues.recv_cqs.len()].clone(),
+            srq: queues.srq.clone(),
+            max_send_wr: send_depth.max(1),
+            max_recv_wr: receive_depth.max(1),
+            max_inline_data,
+            access,
+            reach: plan.reach(job.role),
+            extended_for,
+        };
+        PendingQueuePair::new(domain, config)
     };
-    Ok(Pending { queue_pairs, queues, registration })
+    let created = create(settings.inline_bytes);
+    if created.is_ok() || index > 0 || create(0).is_err() {
+        return Ok(created);
+    }
+    // No attribute gives the inline limit, so ask the device until it agrees.
+    let sizes: Vec<_> = (1..settings.inline_bytes).collect();
+    let most = sizes.partition_point(|&size| create(size).is_ok()) as u32;
+    if let Some(asked) = plan.tuning.inline_bytes.filter(|_| send_depth > 0) {
+        fail!("-I (--inline_size) is {asked}, beyond the limit of {most} on {}. Lower it.", job.ports.device.name());
+    }
+    settings.inline_bytes = most;
+    Ok(create(most))
 }

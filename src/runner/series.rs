@@ -38,14 +38,14 @@ pub fn run(session: &mut Session, sizes: &[u64], dialect: &mut dyn Dialect, obse
         if warms_up && run_round(session, &warm_up, dialect)?.cut_short() {
             return Err(interruption());
         }
-        loop {
+        for _ in 0..if plan.endless { u64::MAX } else { plan.repeat.into() } {
             let reports = if plan.validate_data {
                 validation::run(session, &round, dialect, observer)?
             } else {
                 run_round(session, &round, dialect)?
             };
             let cut_short = reports.cut_short();
-            let expects_row = dialect.is_native() || plan.posts(role) || plan.receives(role);
+            let expects_row = dialect.is_native() || plan.has_loop(role);
             match Row::combine(plan, role, &reports.local, reports.remote.as_ref()) {
                 Some(row)
                     if cut_short || row.latency.is_some() || row.directions.len() > usize::from(plan.bidirectional) =>
@@ -61,9 +61,6 @@ pub fn run(session: &mut Session, sizes: &[u64], dialect: &mut dyn Dialect, obse
             }
             if cut_short {
                 return Err(interruption());
-            }
-            if !plan.endless {
-                break;
             }
         }
     }

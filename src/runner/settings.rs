@@ -76,7 +76,10 @@ pub fn resolve(job: &Job, paths: &Paths, remote: &Endpoint, sizes: &[u64]) -> Re
         },
         outstanding_reads,
         relaxed_ordering: !tuning.strict_ordering && tolerates_reordering(plan),
-        lock_free: job.placement.lock_free,
+        lock_free: true,
+        extended_post: !tuning.classic_verbs,
+        extended_poll: !tuning.classic_verbs,
+        thread_cpus: Vec::new(),
         completion_vector: job.placement.completion_vector,
     })
 }

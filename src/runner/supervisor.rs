@@ -7,7 +7,7 @@ use super::Job;
 use super::sampler::Sampler;
 use super::watchdog::Watchdog;
 use crate::control::{Dialect, Notice};
-use crate::engine::{Fault, Phase, Pulse};
+use crate::engine::{Fault, Phase, Pulses};
 use crate::error::{Error, Result, fail, failure};
 use crate::host::counters::Catalogue;
 use crate::host::signals;
@@ -30,7 +30,7 @@ pub struct Supervisor<'a, 'b> {
     pub job: &'a Job<'a>,
     pub round: &'b Round,
     pub dialect: &'b mut dyn Dialect,
-    pub pulse: &'b Pulse,
+    pub pulse: &'b Pulses,
     pub ending: &'b Ending,
     /// Left out of rounds that have no window of their own.
     pub sampler: Option<&'b mut Sampler>,

@@ -104,6 +104,8 @@ fn run_batches(session: &mut Session, round: &Round, dialect: &mut dyn Dialect, 
             check(session, &batch, scratch, &mut total.check)?;
         }
         has_measured |= ruling.measured;
+        // Every batch is shared out alike.
+        total.sent_course.thread_shares = report.sent_course.thread_shares;
         let sent = if ruling.measured { &mut total.sent } else { &mut *sent_in_margins };
         *sent = [*sent, report.sent].into_iter().flatten().reduce(joined);
     }
@@ -133,7 +135,7 @@ fn slots<'a>(session: &'a Session, batch: &'a Batch, arriving: bool) -> impl Ite
     // A read brings data to the end that posts it; a write or a send takes it from there.
     let posted_here = arriving == (plan.tool.verb == Verb::Read);
     let poster = if posted_here { role } else { role.other() };
-    let lanes = session.queues.lanes.iter().zip(0..).filter(move |_| plan.drives(poster));
+    let lanes = session.lanes().zip(0..).filter(move |_| plan.drives(poster));
     lanes.flat_map(move |(lane, queue_pair)| {
         let start = if posted_here { &lane.local } else { &lane.exposed }.offset();
         (0..batch.count).map(move |index| {
@@ -146,7 +148,7 @@ fn slots<'a>(session: &'a Session, batch: &'a Batch, arriving: bool) -> impl Ite
 }
 
 fn fill(session: &Session, batch: &Batch, scratch: &mut Scratch) -> Result<()> {
-    let buffer = session.queues.buffer.as_ref();
+    let buffer = session.buffer();
     for slot in slots(session, batch, false) {
         slot.pattern.write(buffer, slot.offset, batch.size, scratch)?;
     }
@@ -159,7 +161,7 @@ fn fill(session: &Session, batch: &Batch, scratch: &mut Scratch) -> Result<()> {
 
 fn check(session: &Session, batch: &Batch, scratch: &mut Scratch, total: &mut Option<DataCheck>) -> Result<()> {
     for Slot { queue_pair, message, offset, pattern } in slots(session, batch, true) {
-        let difference = pattern.first_difference(session.queues.buffer.as_ref(), offset, batch.size, scratch)?;
+        let difference = pattern.first_difference(session.buffer(), offset, batch.size, scratch)?;
         let first_mismatch = difference.map(|at| Mismatch {
             queue_pair,
             message,

@@ -50,30 +50,62 @@ type PollFunction = unsafe extern "C" fn(*mut sys::ibv_cq, i32, *mut sys::ibv_wc
 pub struct CompletionQueue {
     pub(super) cq: Handle<sys::ibv_cq>,
     poll: PollFunction,
+    is_extended: bool,
     _channel: Option<Arc<CompletionChannel>>,
     device: Arc<Device>,
 }
 
+/// How to poll a queue, if the provider has the extended kind.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Polling {
+    Classic,
+    /// A completion that went well then has only its identifier.
+    Sends,
+    Receives,
+    /// For Soft-RoCE, which cannot be trusted with a batch.
+    OneByOne,
+}
+
 impl CompletionQueue {
+    /// It takes no lock if the domain takes none, and the provider allows that.
     pub fn new(
         domain: &ProtectionDomain,
         entries: u32,
         channel: Option<&Arc<CompletionChannel>>,
         vector: u32,
+        polling: Polling,
     ) -> io::Result<Arc<Self>> {
         let device = domain.device().clone();
         let context = device.context.as_ptr();
         let raw_channel = channel.map_or(null_mut(), |channel| channel.channel.as_ptr());
         // SAFETY: the context and the channel are alive, and the queue keeps them so.
-        let (poll, cq) = unsafe {
-            let poll = (*context).ops.poll_cq.ok_or(io::ErrorKind::Unsupported)?;
-            let cq = match domain.is_lock_free() {
-                true => ffi::rdmaperf_create_single_threaded_cq(context, entries, raw_channel, vector),
-                false => sys::ibv_create_cq(context, entries as i32, null_mut(), raw_channel, vector as i32),
-            };
-            (poll, Handle::new(cq)?)
+        let create_extended = |single_threaded: bool| unsafe {
+            Handle::new(ffi::rdmaperf_create_extended_cq(context, entries, raw_channel, vector, single_threaded.into()))
+                .ok()
         };
-        Ok(Arc::new(Self { cq, poll, _channel: channel.cloned(), device }))
+        let extended_poll: Option<PollFunction> = match polling {
+            Polling::Classic => None,
+            Polling::Sends => Some(ffi::rdmaperf_poll_sends),
+            Polling::Receives => Some(ffi::rdmaperf_poll_receives),
+            Polling::OneByOne => Some(ffi::rdmaperf_poll_one_by_one),
+        };
+        let lock_free = domain.is_lock_free().then(|| create_extended(true)).flatten();
+        let extended = lock_free.or_else(|| extended_poll.and_then(|_| create_extended(false)));
+        let extended_poll = extended_poll.filter(|_| extended.is_some());
+        // SAFETY: as above.
+        let (poll, cq) = unsafe {
+            let create =
+                || Handle::new(sys::ibv_create_cq(context, entries as i32, null_mut(), raw_channel, vector as i32));
+            (
+                extended_poll.or((*context).ops.poll_cq).ok_or(io::ErrorKind::Unsupported)?,
+                extended.map_or_else(create, Ok)?,
+            )
+        };
+        Ok(Arc::new(Self { cq, poll, is_extended: extended_poll.is_some(), _channel: channel.cloned(), device }))
+    }
+
+    pub fn is_extended(&self) -> bool {
+        self.is_extended
     }
 
     #[inline(always)]

@@ -213,6 +213,11 @@ impl ProtectionDomain {
         Some(Arc::new(Self { pd, thread_domain, device: self.device.clone() }))
     }
 
+    /// The domain itself, and then the one that it extends.
+    pub(super) fn with_fallback(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
+        [self].into_iter().chain(self.thread_domain.iter().map(|(_, ordinary)| ordinary))
+    }
+
     pub fn is_lock_free(&self) -> bool {
         self.thread_domain.is_some()
     }

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 
-pub use completion::{Completion, CompletionChannel, CompletionQueue, Completions};
+pub use completion::{Completion, CompletionChannel, CompletionQueue, Completions, Polling};
 pub use device::{Device, ProtectionDomain};
 pub use memory_region::{Access, Backing, MemoryRegion, Slots, Span};
 pub use queue_pair::{GlobalRoute, Path, PendingQueuePair, QueuePair, QueuePairConfig, Reliability, Route};
@@ -30,7 +30,7 @@ pub use status::Status;
 struct Handle<T>(NonNull<T>);
 
 // SAFETY: libibverbs and librdmacm objects may be used from any thread. The lock-free queues are
-// the exception, and one run posts to and polls those from its measuring thread alone.
+// the exception, and each of those is posted to and polled by one measuring thread at a time.
 unsafe impl<T> Send for Handle<T> {}
 // SAFETY: as for `Send`.
 unsafe impl<T> Sync for Handle<T> {}

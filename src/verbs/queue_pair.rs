@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use ibverbs_sys::{self as sys, ibv_qp_attr_mask as mask, ibv_qp_state as state, ibv_qp_type};
 
+use super::send::opcode;
 use super::{Access, CompletionQueue, Handle, ProtectionDomain, SharedReceiveQueue, check, scatter};
 use crate::fabric::{Gid, mtu_code};
 use crate::ffi;
-use crate::plan::{Reach, Transport};
+use crate::plan::{Operation, Reach, Transport};
 
 /// perftest's Q_Key, so that its datagrams and ours are accepted.
 pub(super) const QKEY: u32 = 0x1111_1111;
@@ -29,6 +30,8 @@ pub struct QueuePairConfig {
     pub max_inline_data: u32,
     pub access: Access,
     pub reach: Reach,
+    /// The one operation that it will post, if it is to use `ibv_wr_*` where the provider has that.
+    pub extended_for: Option<Operation>,
 }
 
 /// An address vector.
@@ -143,6 +146,7 @@ pub struct PendingQueuePair {
     qp: Handle<sys::ibv_qp>,
     config: QueuePairConfig,
     domain: Arc<ProtectionDomain>,
+    is_extended: bool,
 }
 
 impl PendingQueuePair {
@@ -166,10 +170,36 @@ impl PendingQueuePair {
             },
             ..Default::default()
         };
-        // SAFETY: the domain and the queues are alive, and the queue pair keeps them so.
-        let create = || Handle::new(unsafe { sys::ibv_create_qp(domain.pd.as_ptr(), &mut attributes) });
-        let qp = scatter::creating(config.reach != Reach::NicOnly, create)?;
-        Ok(Self { qp, config, domain: domain.clone() })
+        let mut refusal = io::ErrorKind::Unsupported.into();
+        // An optional feature that the provider lacks must not stop a run.
+        for domain in domain.with_fallback() {
+            for operation in config.extended_for.into_iter().map(Some).chain([None]) {
+                // SAFETY: the domain and the queues are alive, and the queue pair keeps them so.
+                let create = || {
+                    Handle::new(unsafe {
+                        match operation {
+                            Some(operation) => {
+                                ffi::rdmaperf_create_extended_qp(domain.pd.as_ptr(), &attributes, opcode(operation))
+                            }
+                            None => sys::ibv_create_qp(domain.pd.as_ptr(), &mut attributes),
+                        }
+                    })
+                };
+                match scatter::creating(config.reach != Reach::NicOnly, create) {
+                    Ok(qp) => return Ok(Self { qp, config, domain: domain.clone(), is_extended: operation.is_some() }),
+                    Err(error) => refusal = error,
+                }
+            }
+        }
+        Err(refusal)
+    }
+
+    pub fn is_extended(&self) -> bool {
+        self.is_extended
+    }
+
+    pub fn is_lock_free(&self) -> bool {
+        self.domain.is_lock_free()
     }
 
     pub fn number(&self) -> u32 {
@@ -265,6 +295,10 @@ impl QueuePair {
 
     pub fn number(&self) -> u32 {
         self.created.number()
+    }
+
+    pub(super) fn is_extended(&self) -> bool {
+        self.created.is_extended
     }
 
     pub fn max_inline_data(&self) -> u32 {

@@ -1,4 +1,4 @@
-//! Send work requests, built once and posted straight through the provider's function.
+//! Send work requests, built once and posted through one function pointer.
 
 use std::io;
 use std::ptr::null_mut;
@@ -8,6 +8,7 @@ use ibverbs_sys::{self as sys, ibv_send_flags, ibv_wr_opcode as opcode};
 
 use super::queue_pair::QKEY;
 use super::{QueuePair, Slots, Span, check};
+use crate::ffi;
 use crate::plan::{AtomicKind, Operation};
 
 type PostFunction = unsafe extern "C" fn(*mut sys::ibv_qp, *mut sys::ibv_send_wr, *mut *mut sys::ibv_send_wr) -> i32;
@@ -68,7 +69,10 @@ impl SendChain {
         let length = shape.list_length.max(1);
         let mut chain = Self {
             requests: std::iter::repeat_with(request).take(length as usize).collect(),
-            post: qp.operations().post_send.ok_or(io::ErrorKind::Unsupported)?,
+            post: match qp.is_extended() {
+                true => ffi::rdmaperf_post_extended,
+                false => qp.operations().post_send.ok_or(io::ErrorKind::Unsupported)?,
+            },
             raw_qp: qp.as_ptr(),
             flags,
             slots: shape.slots,
@@ -166,8 +170,8 @@ impl SendChain {
     }
 }
 
-fn template(qp: &QueuePair, remote: RemoteBuffer, operation: Operation) -> sys::ibv_send_wr {
-    let opcode = match operation {
+pub(super) fn opcode(operation: Operation) -> opcode::Type {
+    match operation {
         Operation::Write => opcode::IBV_WR_RDMA_WRITE,
         Operation::WriteWithImmediate => opcode::IBV_WR_RDMA_WRITE_WITH_IMM,
         Operation::Read => opcode::IBV_WR_RDMA_READ,
@@ -175,8 +179,11 @@ fn template(qp: &QueuePair, remote: RemoteBuffer, operation: Operation) -> sys::
         Operation::SendWithImmediate => opcode::IBV_WR_SEND_WITH_IMM,
         Operation::Atomic(AtomicKind::FetchAdd) => opcode::IBV_WR_ATOMIC_FETCH_AND_ADD,
         Operation::Atomic(AtomicKind::CompareSwap) => opcode::IBV_WR_ATOMIC_CMP_AND_SWP,
-    };
-    let mut wr = sys::ibv_send_wr { opcode, num_sge: 1, ..Default::default() };
+    }
+}
+
+fn template(qp: &QueuePair, remote: RemoteBuffer, operation: Operation) -> sys::ibv_send_wr {
+    let mut wr = sys::ibv_send_wr { opcode: opcode(operation), num_sge: 1, ..Default::default() };
     if let Some(peer) = &qp.datagram_peer {
         wr.wr.ud.ah = peer.ah.as_ptr();
         wr.wr.ud.remote_qpn = peer.qp_number;

@@ -9,11 +9,11 @@ use crate::analysis::explain::{Explanation, explain};
 use crate::analysis::{ceiling, remarks, unused_options};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{clock::Clock, signals};
-use crate::measurement::saved::{Figures, Status};
+use crate::measurement::saved::{Figures, Status, Summary};
 use crate::measurement::{DataCheck, Mismatch, Row, Setup};
 use crate::report::file::ResultFile;
 use crate::report::json::Run;
-use crate::report::{Style, explanation, header, perftest_json, table};
+use crate::report::{Style, explanation, header, perftest_json, summary, table};
 use crate::runner::Observer;
 use crate::units::BandwidthUnit;
 
@@ -118,10 +118,13 @@ impl<'a> Recorder<'a> {
         let figures: Vec<_> = rows.iter().map(|row| ceiling::figures(setup, row, loopback)).collect();
         // A run that broke off or missed its mark must not be called healthy.
         let may_be_healthy = matches!(status, Status::Ok | Status::Interrupted);
-        let explained =
-            Some(explain(setup, rows, loopback)).filter(|found| may_be_healthy || !found.findings.is_empty());
+        // The set-up is that of the last pass, and so are the rows that it can explain.
+        let last_pass =
+            rows.iter().rposition(|row| row.queue_pairs != setup.plan.queue_pairs()).map_or(0, |index| index + 1);
+        let explained = Some(explain(setup, &rows[last_pass..], loopback))
+            .filter(|found| may_be_healthy || !found.findings.is_empty());
         if let Some(found) = explained.as_ref().filter(|_| self.style.explain && !figures.is_empty()) {
-            self.show(&explanation::render(&figures, &found.findings, &found.conclusion));
+            self.show(&explanation::render(&figures[last_pass..], &found.findings, &found.conclusion));
         }
         (figures, explained)
     }
@@ -142,6 +145,9 @@ impl<'a> Recorder<'a> {
             }
             (error, shortfall) => Ending::new(error, shortfall),
         };
+        let is_sweep = self.setup.as_ref().is_some_and(|setup| setup.plan.is_sweep());
+        let summaries = if is_sweep { Summary::of(self.rows.make_contiguous()) } else { Vec::new() };
+        self.show_frame(&summary::render(&summaries));
         let (figures, explained) = self.explain(ending.status);
         let run = Run {
             plan: &self.benchmark.request.plan,
@@ -158,6 +164,7 @@ impl<'a> Recorder<'a> {
         let mut document = run.to_json();
         let gbps = |mark: f64| BandwidthUnit::GigabitsPerSecond.convert(mark / self.style.unit.convert(1.0));
         document["mark_gbps"] = self.benchmark.outputs.bandwidth_mark.map(gbps).into();
+        document["summary"] = serde_json::json!(summaries);
         self.sink.finish("test", ending, document)
     }
 }
@@ -173,7 +180,9 @@ impl Observer for Recorder<'_> {
         for remark in remarks::about_setup(setup, loopback).into_iter().chain(own).chain(unused) {
             self.note(remark);
         }
-        self.show_frame(&(header::render(setup, &self.style) + &table::heading(&setup.plan, &self.style)));
+        let header =
+            if self.setup.is_none() { header::render(setup, &self.style) } else { header::next_pass(&setup.plan) };
+        self.show_frame(&(header + &table::heading(&setup.plan, &self.style)));
         self.setup = Some(setup.clone());
     }
 

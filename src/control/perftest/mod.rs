@@ -151,6 +151,7 @@ impl Dialect for Perftest {
         let ours_only = [
             (plan.validate_data, "--data_validation"),
             (matches!(plan.sizes, Sizes::List(_)), "a list of sizes"),
+            (plan.is_sweep(), "--repeat, or a list for -q,"),
             (sweeps_in_time, "-a together with -D"),
             (ours.placement != PeerPlacement::default(), "--peer_dev or --peer_mem"),
         ];

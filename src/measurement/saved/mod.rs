@@ -8,6 +8,7 @@ mod explanation;
 mod inspection;
 mod pair;
 mod reader;
+mod summary;
 mod test_run;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,7 @@ pub use explanation::{Ceiling, Conclusion, Counter, Counters, Fairness, Interval
 pub use inspection::{InspectedGpu, InspectedNic, InspectedPath, Inspection};
 pub use pair::PairResult;
 pub use reader::{Body, Saved};
+pub use summary::Summary;
 pub use test_run::{TestResult, TestRun};
 
 use super::{Endpoint, Readiness, Row};
@@ -136,8 +138,17 @@ pub struct Figures {
     pub intervals: Option<Intervals>,
     #[serde(default)]
     pub fairness: Option<Fairness>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub threads: Vec<ThreadFigures>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub counters: Option<Counters>,
+}
+
+/// One thread's part of a result.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct ThreadFigures {
+    pub average_gbps: f64,
+    pub message_rate_mpps: f64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -172,6 +183,14 @@ impl From<&Row> for Figures {
             intervals: row.timeline().map(|timeline| timeline.intervals(row.size)),
             fairness: row.fairness().cloned(),
             counters: Some(row.into()),
+            threads: row
+                .thread_rates()
+                .into_iter()
+                .map(|rate| ThreadFigures {
+                    average_gbps: BandwidthUnit::GigabitsPerSecond.convert(rate * row.size as f64),
+                    message_rate_mpps: rate / 1e6,
+                })
+                .collect(),
         }
     }
 }

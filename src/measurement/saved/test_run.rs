@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Conclusion, End, Figures};
+use super::{Conclusion, End, Figures, Summary};
 use crate::measurement::Finding;
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -17,6 +17,7 @@ pub struct TestRun {
     pub remote: Option<End>,
     pub mark_gbps: Option<f64>,
     pub results: Vec<TestResult>,
+    pub summary: Vec<Summary>,
     pub findings: Vec<Finding>,
     pub conclusion: Option<Conclusion>,
     pub notes: Vec<String>,

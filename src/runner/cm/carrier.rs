@@ -11,7 +11,7 @@ use crate::plan::{Operation, Reach, Transport};
 use crate::runner::ports::open_device;
 use crate::verbs::cm::{Event, Identifier};
 use crate::verbs::{
-    Access, Completion, CompletionChannel, CompletionQueue, Completions, MemoryRegion, Path, PendingQueuePair,
+    Access, Completion, CompletionChannel, CompletionQueue, Completions, MemoryRegion, Path, PendingQueuePair, Polling,
     ProtectionDomain, QueuePair, QueuePairConfig, ReceiveChain, ReceiveTarget, Reliability, RemoteBuffer, SendChain,
     SendShape, Slots, Span,
 };
@@ -34,7 +34,10 @@ struct Completer {
 impl Completer {
     fn new(domain: &ProtectionDomain) -> io::Result<Self> {
         let channel = CompletionChannel::new(domain.device())?;
-        Ok(Self { cq: CompletionQueue::new(domain, 2 * RECEIVES as u32, Some(&channel), 0)?, channel })
+        Ok(Self {
+            cq: CompletionQueue::new(domain, 2 * RECEIVES as u32, Some(&channel), 0, Polling::Classic)?,
+            channel,
+        })
     }
 
     fn next(&self, timeout: Duration) -> io::Result<Completion> {
@@ -84,6 +87,7 @@ impl Unconnected {
                 max_recv_wr: RECEIVES as u32,
                 max_inline_data: 0,
                 reach: Reach::CpuAndNic,
+                extended_for: None,
                 access: Access::default(),
             };
             io::Result::Ok(Self {

@@ -1,0 +1,41 @@
+//! A plan in parts: a pass for each count of queue pairs, and a share for each thread.
+
+use super::{Plan, Rate, Role};
+
+impl Plan {
+    /// Each is connected anew, so that no pass has idle queue pairs.
+    pub fn passes(&self) -> Vec<Self> {
+        let counts =
+            if self.queue_pair_list.is_empty() { &[self.queue_pairs_per_port][..] } else { &self.queue_pair_list };
+        counts.iter().map(|&count| Self { queue_pairs_per_port: count, ..self.clone() }).collect()
+    }
+
+    /// The measured rounds of all passes, given the number of sizes.
+    pub fn rounds(&self, sizes: usize) -> usize {
+        sizes * self.repeat as usize * self.queue_pair_list.len().max(1)
+    }
+
+    /// Whether its rows are worth summing up by size and count.
+    pub fn is_sweep(&self) -> bool {
+        self.rounds(1) > 1
+    }
+
+    /// The target of one-sided operations has nothing to do.
+    pub fn has_loop(&self, role: Role) -> bool {
+        self.posts(role) || self.receives(role)
+    }
+
+    pub fn threads(&self, role: Role) -> u32 {
+        self.tuning.threads.filter(|_| self.has_loop(role)).unwrap_or(1)
+    }
+
+    /// What one thread runs, if it has this many of the queue pairs.
+    pub fn share_of(&self, queue_pairs: u32) -> Self {
+        let mut share = Self { queue_pairs_per_port: queue_pairs, dual_port: false, ..self.clone() };
+        if let Some(limit) = &mut share.tuning.rate_limit {
+            let (Rate::BytesPerSecond(rate) | Rate::MessagesPerSecond(rate)) = &mut limit.rate;
+            *rate *= f64::from(queue_pairs) / f64::from(self.queue_pairs());
+        }
+        share
+    }
+}
