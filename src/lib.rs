@@ -3,6 +3,9 @@
 //! The product is the `rdmaperf` command, and the library's one function runs it.
 //! `docs/architecture.md` describes the layers.
 
+// For the long `json!` objects of the reports.
+#![recursion_limit = "256"]
+
 mod analysis;
 mod cli;
 mod control;

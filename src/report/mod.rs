@@ -16,7 +16,7 @@ pub mod perftest_json;
 pub mod plan;
 pub mod saved_text;
 mod summary;
-pub mod summary;
+pub mod sweep;
 pub mod table;
 mod test_run;
 

@@ -1,36 +1,75 @@
-//! A sweep as a grid of sizes and queue pair counts.
+//! What every form of a saved result says first: what ran, and how it ended.
 
-use super::{columns, number};
-use crate::measurement::saved::Summary;
+use crate::measurement::Finding;
+use crate::measurement::saved::{Body, End, Saved, Status};
 
-fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
-    items.fold(Vec::new(), |mut seen, item| {
-        if !seen.contains(&item) {
-            seen.push(item);
-        }
-        seen
-    })
+pub fn status_name(status: Status) -> &'static str {
+    match status {
+        Status::Ok => "ok",
+        Status::Failed => "failed",
+        Status::BelowMark => "below the mark",
+        Status::Interrupted => "interrupted",
+    }
 }
 
-/// Nothing if there is no summary. No line holds only numbers, so a script cannot take one for a row of results.
-pub fn render(summaries: &[Summary]) -> String {
-    let Some(first) = summaries.first() else { return String::new() };
-    let counts = distinct(summaries.iter().map(|summary| summary.queue_pairs));
-    let cell = |size, count| {
-        let summary = summaries.iter().find(|summary| (summary.size_bytes, summary.queue_pairs) == (size, count))?;
-        let scatter = summary.average_gbps.or(summary.median_latency_us)?;
-        let spread = if summary.runs > 1 { format!(" ({:.1}%)", 100.0 * scatter.spread) } else { String::new() };
-        Some(number(Some(scatter.median)) + &spread)
+/// The command that made the result.
+pub fn command(body: &Body) -> &str {
+    match body {
+        Body::Test(run) => &run.tool,
+        Body::Compare(_) => "compare",
+        Body::Accept(_) | Body::Cluster(_) => "accept",
+        Body::Inspect(_) => "inspect",
+    }
+}
+
+/// This end, and the far one if it was reached.
+pub fn ends(body: &Body) -> Vec<&End> {
+    let (local, remote) = match body {
+        Body::Test(run) => (&run.local, run.remote.as_ref()),
+        Body::Compare(comparison) => (&comparison.local, comparison.remote.as_ref()),
+        Body::Accept(acceptance) => (&acceptance.local, acceptance.remote.as_ref()),
+        Body::Cluster(cluster) => (&cluster.local, None),
+        Body::Inspect(_) => return Vec::new(),
     };
-    let row = |size: u64| {
-        let cells = counts.iter().map(|&count| cell(size, count).unwrap_or("-".to_owned()));
-        [format!("{size} B")].into_iter().chain(cells).collect()
+    [local].into_iter().chain(remote).collect()
+}
+
+/// Such as `write_bw: node1 and node2`.
+pub fn title(Saved { body, .. }: &Saved) -> String {
+    let mut hosts: Vec<_> = ends(body).iter().map(|end| end.host.as_str()).filter(|host| !host.is_empty()).collect();
+    hosts.dedup();
+    let place = match body {
+        Body::Cluster(cluster) => counted(cluster.nodes.len(), "node"),
+        Body::Inspect(inspection) => inspection.host.clone().unwrap_or_default(),
+        _ => hosts.join(" and "),
     };
-    let rows: Vec<_> = distinct(summaries.iter().map(|summary| summary.size_bytes)).into_iter().map(row).collect();
-    let heading: Vec<_> =
-        ["Size".to_owned()].into_iter().chain(counts.iter().map(|count| format!("-q {count}"))).collect();
-    let figure = if first.average_gbps.is_some() { "Average bandwidth in Gb/s" } else { "Median latency in us" };
-    let runs =
-        if first.runs > 1 { format!(": the median of {} runs, and their spread", first.runs) } else { String::new() };
-    format!("{figure}{runs}\n{}", columns::render(&heading.iter().map(String::as_str).collect::<Vec<_>>(), &rows))
+    if place.is_empty() { command(body).to_owned() } else { format!("{}: {place}", command(body)) }
+}
+
+pub fn findings(body: &Body) -> &[Finding] {
+    match body {
+        Body::Test(run) => &run.findings,
+        Body::Compare(comparison) => &comparison.findings,
+        Body::Accept(acceptance) => &acceptance.findings,
+        Body::Cluster(cluster) => &cluster.findings,
+        Body::Inspect(inspection) => &inspection.findings,
+    }
+}
+
+pub fn notes(body: &Body) -> &[String] {
+    match body {
+        Body::Test(run) => &run.notes,
+        Body::Compare(comparison) => &comparison.notes,
+        Body::Accept(acceptance) => &acceptance.notes,
+        Body::Cluster(cluster) => &cluster.notes,
+        Body::Inspect(_) => &[],
+    }
+}
+
+pub fn counted(count: usize, noun: &str) -> String {
+    match count {
+        0 => format!("no {noun}"),
+        1 => format!("1 {noun}"),
+        _ => format!("{count} {noun}s"),
+    }
 }

@@ -1,7 +1,7 @@
 //! A saved test as a table, and as text.
 
 use super::comparison::describe_end;
-use super::{columns, findings, number};
+use super::{columns, explanation, number, sweep};
 use crate::measurement::saved::{TestResult, TestRun};
 use crate::text::printable;
 
@@ -53,11 +53,7 @@ pub fn render(run: &TestRun) -> String {
         let (heading, rows) = table(run);
         text += &format!("\n{}\n", columns::render(&heading, &rows));
     }
-    text + &explanation(run)
-}
-
-fn explanation(run: &TestRun) -> String {
-    let parts = run.conclusion.iter().flat_map(|conclusion| conclusion.parts());
-    let lines: String = parts.map(|(name, words)| printable(&format!("{name}: {words}")) + "\n").collect();
-    findings::render(&run.findings) + &lines
+    let figures: Vec<_> = run.results.iter().map(|result| result.figures.clone()).collect();
+    text + &sweep::render(&run.summary)
+        + &explanation::render(&figures, &run.findings, &run.conclusion.clone().unwrap_or_default())
 }

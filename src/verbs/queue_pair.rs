@@ -174,8 +174,8 @@ impl PendingQueuePair {
         // An optional feature that the provider lacks must not stop a run.
         for domain in domain.with_fallback() {
             for operation in config.extended_for.into_iter().map(Some).chain([None]) {
-                // SAFETY: the domain and the queues are alive, and the queue pair keeps them so.
                 let create = || {
+                    // SAFETY: the domain and the queues are alive, and the queue pair keeps them so.
                     Handle::new(unsafe {
                         match operation {
                             Some(operation) => {

@@ -13,7 +13,7 @@ use crate::measurement::saved::{Figures, Status, Summary};
 use crate::measurement::{DataCheck, Mismatch, Row, Setup};
 use crate::report::file::ResultFile;
 use crate::report::json::Run;
-use crate::report::{Style, explanation, header, perftest_json, summary, table};
+use crate::report::{Style, explanation, header, perftest_json, sweep, table};
 use crate::runner::Observer;
 use crate::units::BandwidthUnit;
 
@@ -147,7 +147,7 @@ impl<'a> Recorder<'a> {
         };
         let is_sweep = self.setup.as_ref().is_some_and(|setup| setup.plan.is_sweep());
         let summaries = if is_sweep { Summary::of(self.rows.make_contiguous()) } else { Vec::new() };
-        self.show_frame(&summary::render(&summaries));
+        self.show_frame(&sweep::render(&summaries));
         let (figures, explained) = self.explain(ending.status);
         let run = Run {
             plan: &self.benchmark.request.plan,

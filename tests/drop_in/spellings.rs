@@ -73,7 +73,7 @@ fn the_default_margin_is_a_quarter_in_whole_seconds() {
 
 #[test]
 fn options_with_nothing_to_do_change_nothing() {
-    assert_eq!(plan("-F --disable_dynamic_polling --use_old_post_send -N"), plan(""));
+    assert_eq!(plan("-F --disable_dynamic_polling  -N"), plan(""));
 }
 
 #[test]

@@ -2,9 +2,11 @@
 
 use super::{Accept, note_on_cpus, ssh};
 use crate::analysis::acceptance::{pairing, sum_up};
+use crate::analysis::explain::explain;
 use crate::analysis::{ceiling, node_findings};
 use crate::error::{Result, fail};
 use crate::host::{affinity, signals};
+use crate::measurement::Finding;
 use crate::measurement::node::{RailEnd, Survey};
 use crate::measurement::saved::{Acceptance, Check, CheckResult, End, Verdict};
 use crate::report;
@@ -102,7 +104,11 @@ fn run_check(
             .flat_map(|setup| trial.rows.iter().map(|row| ceiling::figures(setup, row, acceptance.loopback)));
         let trouble = trial.outcome().err().map(|error| error.to_string());
         let device = rail.names[0].as_deref().unwrap_or_default();
-        rail.checks.push(accept.criteria.judge(device, check, figures.collect(), trouble));
+        let result = accept.criteria.judge(device, check, figures.collect(), trouble);
+        if let Some(setup) = trial.setup.as_ref().filter(|_| result.verdict == Verdict::Fail) {
+            add_new(&mut acceptance.findings, explain(setup, &trial.rows, acceptance.loopback).findings);
+        }
+        rail.checks.push(result);
         match trial.error {
             Some(_) if check.gpu => rail.gpu_is_broken = true,
             Some(_) => rail.ends = None,
@@ -110,6 +116,18 @@ fn run_check(
         }
     }
     Ok(())
+}
+
+/// Every check of a rail tends to find the same.
+fn add_new(known: &mut Vec<Finding>, found: Vec<Finding>) {
+    for finding in found {
+        if !known
+            .iter()
+            .any(|other| (&other.code, &other.subject, &other.end) == (&finding.code, &finding.subject, &finding.end))
+        {
+            known.push(finding);
+        }
+    }
 }
 
 fn describe_nodes(acceptance: &mut Acceptance, surveys: [&Survey; 2]) {

@@ -91,6 +91,9 @@ pub fn run(typed: &str, gbps: f64) -> Run {
         outstanding_reads: 16,
         relaxed_ordering: true,
         lock_free: false,
+        extended_post: false,
+        extended_poll: false,
+        thread_cpus: Vec::new(),
         completion_vector: 0,
     };
     let setup = Setup {
