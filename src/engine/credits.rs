@@ -35,6 +35,28 @@ impl Credits {
         if length <= self.free_slots { length } else { 0 }
     }
 
+    /// Without lists: how many messages can be posted now.
+    #[inline(always)]
+    pub fn room(&self) -> u32 {
+        self.unposted.min(self.free_slots.into()) as u32
+    }
+
+    /// Without lists: accounts for up to `room` messages that have no signal before their last.
+    /// Returns how many they are, and what the last one's completion covers, if it has one.
+    #[inline(always)]
+    pub fn post_run(&mut self, room: u32, batching: Batching) -> (u32, Option<u32>) {
+        let (length, mut covers) = (room.min(batching.moderation - self.unsignalled), None);
+        self.post(length, Batching { list: 1, ..batching }, |_, covered| covers = Some(covered));
+        (length, covers)
+    }
+
+    /// Accounts for messages that each have a signal.
+    #[inline(always)]
+    pub fn post_signalled(&mut self, count: u32) {
+        self.unposted -= u64::from(count);
+        self.free_slots -= count;
+    }
+
     /// Accounts for a list, calling `signal(index, covered)` for each request that must complete visibly.
     #[inline(always)]
     pub fn post(&mut self, length: u32, batching: Batching, mut signal: impl FnMut(u32, u32)) {
@@ -90,6 +112,13 @@ mod tests {
         }
 
         fn post(&mut self) -> bool {
+            if self.batching.list == 1 && self.credits.room() > 0 {
+                let (length, covers) = self.credits.post_run(self.credits.room(), self.batching);
+                self.queue.extend((1..length).map(|_| None).chain([covers]));
+                self.lists.extend((0..length).map(|_| 1));
+                assert!(self.queue.len() <= self.batching.depth as usize, "the send queue overflowed");
+                return true;
+            }
             let length = self.credits.next_list(self.batching);
             if length > 0 {
                 let mut list = vec![None; length as usize];

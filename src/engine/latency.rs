@@ -2,6 +2,7 @@
 //!
 //! A sample is recorded while the next message travels, so the bookkeeping is not in the samples.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::line::{Line, Waited};
@@ -107,22 +108,30 @@ impl<'a> Latency<'a> {
             [FIRST_PATIENCE, LEAST_PATIENCE].map(|time| (time.as_secs_f64() * self.ticks_per_second) as u64);
         let mut patience = if part.resend_lost { first_patience } else { u64::MAX };
         let (mut exchanges, mut unanswered, mut marker, mut longest, mut misses) = (0, 0, 0u8, 0, 0);
+        let is_plain = line.only_fetches() && *gap == 0 && !samples.keeps_each();
         let mut sent_at = clock.now();
         while exchanges < total && !pulse.halted() {
-            marker = marker.wrapping_add(1);
-            line.post(marker)?;
-            window.record_pending(samples);
-            let now = match line.await_answer(marker, sent_at.saturating_add(patience), pulse)? {
-                Waited::Arrived => clock.now(),
-                Waited::Halted => break,
-                Waited::Overdue => {
-                    (unanswered, misses) = (unanswered + 1, misses + 1);
-                    // Several in a row suggest a slow path rather than a lossy one.
-                    if misses > 3 {
-                        patience = patience.saturating_mul(2);
+            let now = if is_plain && window.phase == Phase::Window && window.pending.is_some() {
+                let (taken, unaccounted) = window.fill(line, samples, exchanges..total, clock, pulse)?;
+                (exchanges, sent_at) = (taken, window.last_tick);
+                let Some(now) = unaccounted else { break };
+                now
+            } else {
+                marker = marker.wrapping_add(1);
+                line.post(marker)?;
+                window.record_pending(samples);
+                match line.await_answer(marker, sent_at.saturating_add(patience), pulse)? {
+                    Waited::Arrived => clock.now(),
+                    Waited::Halted => break,
+                    Waited::Overdue => {
+                        (unanswered, misses) = (unanswered + 1, misses + 1);
+                        // Several in a row suggest a slow path rather than a lossy one.
+                        if misses > 3 {
+                            patience = patience.saturating_mul(2);
+                        }
+                        sent_at = clock.now();
+                        continue;
                     }
-                    sent_at = clock.now();
-                    continue;
                 }
             };
             exchanges += 1;
@@ -171,6 +180,39 @@ fn pause(clock: Clock, until: u64, pulse: &Pulse) -> u64 {
 }
 
 impl Window {
+    /// Takes the samples of a read or an atomic, for as long as there is nothing to decide. One must be pending.
+    /// Returns the exchanges so far, and the end of one more if that reached the window's close.
+    #[inline(never)]
+    fn fill(
+        &mut self,
+        line: &mut Line,
+        samples: &mut Samples,
+        mut exchanges: Range<u64>,
+        clock: Clock,
+        pulse: &Pulse,
+    ) -> Result<(u64, Option<u64>), Fault> {
+        let (pulse, close, mut last_tick) = (*pulse, self.schedule.close, self.last_tick);
+        let mut pending = self.pending.take().unwrap_or_default();
+        let unaccounted = loop {
+            if !line.fetch(&pulse, || samples.record(pending))? {
+                break None;
+            }
+            let now = clock.now();
+            if now >= close {
+                break Some(now);
+            }
+            (pending, last_tick) = (now.saturating_sub(last_tick), now);
+            exchanges.start += 1;
+            pulse.set_completed(exchanges.start);
+            if exchanges.is_empty() || pulse.halted() {
+                self.pending = Some(pending);
+                break None;
+            }
+        };
+        self.last_tick = last_tick;
+        Ok((exchanges.start, unaccounted))
+    }
+
     /// Accounts for an exchange. Returns whether that took long enough to need a new clock reading.
     #[inline(always)]
     fn take(&mut self, began: u64, ended: u64, is_sample: bool, samples: &mut Samples, pulse: &Pulse) -> bool {

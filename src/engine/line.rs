@@ -6,7 +6,7 @@ use super::{Fault, Pulse, Receiver, call};
 use crate::host::clock::Clock;
 use crate::memory::{CopyDirection, SharedByte};
 use crate::plan::Plan;
-use crate::verbs::{Completions, SendChain, Slots};
+use crate::verbs::{CompletionQueue, Completions, SendChain, Slots};
 
 const SPINS_BETWEEN_CHECKS: u32 = 4096;
 
@@ -20,6 +20,7 @@ struct Markers<'a> {
 pub struct Line<'a> {
     queues: &'a Queues,
     chain: SendChain,
+    send_cq: &'a CompletionQueue,
     receiver: Option<&'a mut Receiver>,
     /// Otherwise the completion is the answer.
     is_ping_pong: bool,
@@ -65,6 +66,7 @@ impl<'a> Line<'a> {
         Ok(Self {
             queues,
             chain: lane.send_chain(plan.operation(), size, Slots::ONE, 1)?,
+            send_cq: &queues.send_cqs[0],
             check_echo: check_echo || receiver.is_none(),
             receiver,
             is_ping_pong,
@@ -87,7 +89,30 @@ impl<'a> Line<'a> {
         }
         call("ibv_post_send", self.chain.post_single(Some(0)))?;
         self.outstanding += 1;
-        self.receiver.as_mut().map_or(Ok(()), |receiver| receiver.replace_taken())
+        match &mut self.receiver {
+            Some(receiver) => receiver.replace_taken(),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether an exchange is no more than `fetch`.
+    pub fn only_fetches(&self) -> bool {
+        !self.is_ping_pong && self.markers.is_none() && self.stages.is_none() && !self.idler.sleeps()
+    }
+
+    /// Posts, calls `meanwhile`, and spins until the completion. Returns false if halted first.
+    #[inline(always)]
+    pub fn fetch(&mut self, pulse: &Pulse, meanwhile: impl FnOnce()) -> Result<bool, Fault> {
+        call("ibv_post_send", self.chain.post_single(Some(0)))?;
+        meanwhile();
+        loop {
+            if let Some(completion) = call("ibv_poll_cq", self.send_cq.poll(&mut self.one))?.first() {
+                return succeeded(completion).map(|_| true);
+            }
+            if pulse.halted() {
+                return Ok(false);
+            }
+        }
     }
 
     /// Whether a message has come, on an end that receives.
@@ -103,7 +128,7 @@ impl<'a> Line<'a> {
 
     #[inline(always)]
     fn reap_one(&mut self) -> Result<bool, Fault> {
-        let Some(completion) = call("ibv_poll_cq", self.queues.send_cqs[0].poll(&mut self.one))?.first() else {
+        let Some(completion) = call("ibv_poll_cq", self.send_cq.poll(&mut self.one))?.first() else {
             return Ok(false);
         };
         succeeded(completion)?;

@@ -4,10 +4,10 @@ use super::queues::{Queues, ReceiveBuffers, succeeded};
 use super::sizes::SizeCheck;
 use super::stage::{Cursor, Stage};
 use super::{Fault, call};
-use crate::verbs::{Completions, ReceiveChain, ReceiveTarget};
+use crate::verbs::{Completion, Completions, ReceiveChain, ReceiveTarget};
 
 struct ReceiveLane {
-    chain: Option<ReceiveChain>,
+    chain: ReceiveChain,
     free_slots: u32,
     unposted: u64,
     /// On a staged end, where the next message lands.
@@ -15,7 +15,7 @@ struct ReceiveLane {
 }
 
 pub struct Receiver {
-    /// One for each queue pair, or one for the shared queue.
+    /// From the first round on: one for each queue pair, or one for the shared queue.
     lanes: Vec<ReceiveLane>,
     depth: u32,
     list: u32,
@@ -30,19 +30,11 @@ pub struct Receiver {
 
 impl Receiver {
     pub fn new(queues: &Queues, depth: u32, list: u32) -> Self {
-        let count = if queues.srq.is_some() { 1 } else { queues.lanes.len() };
         let mut second_port_qps: Vec<_> =
             queues.lanes[queues.second_port_from..].iter().map(|lane| lane.qp.number()).collect();
         second_port_qps.sort_unstable();
         Self {
-            lanes: (0..count)
-                .map(|_| ReceiveLane {
-                    chain: None,
-                    free_slots: depth,
-                    unposted: 0,
-                    cursor: Cursor { base: 0, offset: 0 },
-                })
-                .collect(),
+            lanes: Vec::new(),
             depth,
             list,
             batch: Completions::new(queues.poll_batch),
@@ -58,14 +50,18 @@ impl Receiver {
     pub fn prepare(&mut self, queues: &Queues, buffers: ReceiveBuffers) -> Result<(), Fault> {
         (self.posted, self.received, self.received_on_second_port) = (0, 0, 0);
         self.sizes.begin_round(buffers.size, buffers.header_bytes, buffers.may_straggle);
-        for (index, (lane, resources)) in self.lanes.iter_mut().zip(&queues.lanes).enumerate() {
+        let count = if queues.srq.is_some() { 1 } else { queues.lanes.len() };
+        for (index, resources) in queues.lanes[..count].iter().enumerate() {
             let target = queues.srq.clone().map_or(ReceiveTarget::Own(resources.qp.clone()), ReceiveTarget::Shared);
             let memory = resources.exposed.part(buffers.offset, resources.exposed.length() - buffers.offset);
-            if lane.chain.is_none() || !buffers.continued {
-                lane.chain =
-                    Some(ReceiveChain::new(target, &memory, buffers.slots, buffers.capacity, self.list, index as u64));
-                lane.cursor = Cursor { base: memory.offset(), offset: 0 };
+            let chain = ReceiveChain::new(target, &memory, buffers.slots, buffers.capacity, self.list, index as u64);
+            let (chain, cursor) = (call("ibv_post_recv", chain)?, Cursor { base: memory.offset(), offset: 0 });
+            match self.lanes.get_mut(index) {
+                None => self.lanes.push(ReceiveLane { chain, free_slots: self.depth, unposted: 0, cursor }),
+                Some(_) if buffers.continued => {}
+                Some(lane) => (lane.chain, lane.cursor) = (chain, cursor),
             }
+            let lane = &mut self.lanes[index];
             lane.unposted = buffers.exactly.unwrap_or(u64::MAX);
             lane.replenish(self.list)?;
             self.posted += u64::from(self.depth - lane.free_slots);
@@ -74,25 +70,35 @@ impl Receiver {
     }
 
     /// Takes and replaces what has arrived, up to one filling of the queues. Returns whether anything had.
-    #[inline(always)]
+    // Not inlined, so that it has the registers to itself.
+    #[inline(never)]
     pub(super) fn reap(&mut self, queues: &Queues) -> Result<bool, Fault> {
         let (before, enough, capacity) = (self.received, self.posted, self.batch.capacity());
         for cq in &queues.recv_cqs {
             loop {
                 let completions = call("ibv_poll_cq", cq.poll(&mut self.batch))?;
-                let mut arrivals = completions.len() as u64;
-                for completion in completions {
-                    let lane = &mut self.lanes[succeeded(completion)? as usize];
-                    lane.free_slots += 1;
+                let mut rest = completions;
+                while let [first, later @ ..] = rest {
+                    // Neighbours of one lane and one length are accounted for together.
+                    let (index, bytes) = (succeeded(first)?, first.received_bytes());
+                    let is_alike =
+                        |next: &&Completion| next.id().is_ok_and(|id| id == index) && next.received_bytes() == bytes;
+                    let run;
+                    (run, rest) = rest.split_at(1 + later.iter().take_while(is_alike).count());
+                    let lane = &mut self.lanes[index as usize];
+                    lane.free_slots += run.len() as u32;
                     self.posted += lane.replenish(self.list)?;
-                    if !self.sizes.counts(completion.received_bytes())? {
-                        (arrivals, self.posted) = (arrivals - 1, self.posted - 1);
+                    if !self.sizes.counts(bytes)? {
+                        self.posted -= run.len() as u64;
                         continue;
                     }
-                    self.received_on_second_port +=
-                        u64::from(self.second_port_qps.binary_search(&completion.qp_number()).is_ok());
+                    self.received += run.len() as u64;
+                    if !self.second_port_qps.is_empty() {
+                        let is_second =
+                            |one: &&Completion| self.second_port_qps.binary_search(&one.qp_number()).is_ok();
+                        self.received_on_second_port += run.iter().filter(is_second).count() as u64;
+                    }
                 }
-                self.received += arrivals;
                 if completions.len() < capacity || self.received >= enough {
                     break;
                 }
@@ -147,13 +153,19 @@ impl ReceiveLane {
     /// Posts whole lists while they fit, and returns how many requests that was.
     #[inline(always)]
     fn replenish(&mut self, list: u32) -> Result<u64, Fault> {
+        if list == 1 {
+            let count = self.unposted.min(self.free_slots.into());
+            self.free_slots -= count as u32;
+            self.unposted -= count;
+            return call("ibv_post_recv", self.chain.post_each(count as u32)).map(|()| count);
+        }
         let mut posted = 0;
-        while let Some(chain) = &mut self.chain {
+        loop {
             let length = self.unposted.min(list.into()) as u32;
             if length == 0 || length > self.free_slots {
                 break;
             }
-            call("ibv_post_recv", chain.post(length))?;
+            call("ibv_post_recv", self.chain.post(length))?;
             self.free_slots -= length;
             self.unposted -= u64::from(length);
             posted += u64::from(length);

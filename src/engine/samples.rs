@@ -8,12 +8,17 @@ use crate::measurement::saved::Percentile;
 /// About an hour of cycles. A longer sample still counts exactly everywhere but in the percentiles.
 const LONGEST_TICKS: u64 = 1 << 44;
 const SIGNIFICANT_DIGITS: u8 = 3;
+/// Samples below this many cycles, some 5 us, are only counted by value until the run is over.
+const SHORT_TICKS: usize = 1 << 14;
 const PERCENTILES: [f64; 21] = [
     0.0, 1.0, 5.0, 10.0, 20.0, 30.0, 40.0, 50.0, 60.0, 70.0, 80.0, 90.0, 95.0, 98.0, 99.0, 99.5, 99.9, 99.95, 99.99,
     99.999, 100.0,
 ];
 
 pub struct Samples {
+    count: u64,
+    /// How often each short sample came. The fields below lack them until `settle`.
+    short: Box<[u64; SHORT_TICKS]>,
     histogram: Histogram<u64>,
     min: u64,
     max: u64,
@@ -42,14 +47,17 @@ impl Samples {
     pub fn new(listing: Option<usize>) -> Self {
         let histogram =
             Histogram::new_with_bounds(1, LONGEST_TICKS, SIGNIFICANT_DIGITS).expect("the bounds are constants");
-        let mut samples =
-            Self { histogram, min: 0, max: 0, sum: 0, sum_of_squares: 0, listing: listing.map(|room| vec![1; room]) };
+        let short = vec![1; SHORT_TICKS].try_into().expect("the length is the same constant");
+        let listing = listing.map(|room| vec![1; room]);
+        let mut samples = Self { count: 0, short, histogram, min: 0, max: 0, sum: 0, sum_of_squares: 0, listing };
         // This also touches every page, so that the timed loop takes no fault.
         samples.clear();
         samples
     }
 
     pub fn clear(&mut self) {
+        self.count = 0;
+        self.short.fill(0);
         self.histogram.reset();
         (self.min, self.max, self.sum, self.sum_of_squares) = (u64::MAX, 0, 0, 0);
         self.listing.iter_mut().for_each(Vec::clear);
@@ -57,7 +65,11 @@ impl Samples {
 
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.histogram.is_empty()
+        self.count == 0
+    }
+
+    pub fn keeps_each(&self) -> bool {
+        self.listing.is_some()
     }
 
     /// Whether two more samples might make the listing allocate.
@@ -77,13 +89,31 @@ impl Samples {
 
     #[inline(always)]
     pub fn record(&mut self, ticks: u64) {
-        self.histogram.saturating_record(ticks);
-        self.min = self.min.min(ticks);
-        self.max = self.max.max(ticks);
-        self.sum += ticks;
-        self.sum_of_squares += u128::from(ticks) * u128::from(ticks);
+        self.count += 1;
+        match self.short.get_mut(ticks as usize) {
+            Some(times) => *times += 1,
+            None => self.add(ticks, 1),
+        }
         if let Some(listing) = &mut self.listing {
             listing.push(ticks);
+        }
+    }
+
+    #[inline(never)]
+    fn add(&mut self, ticks: u64, times: u64) {
+        self.histogram.saturating_record_n(ticks, times);
+        self.min = self.min.min(ticks);
+        self.max = self.max.max(ticks);
+        self.sum += ticks * times;
+        self.sum_of_squares += u128::from(ticks) * u128::from(ticks * times);
+    }
+
+    fn settle(&mut self) {
+        for ticks in 0..SHORT_TICKS {
+            match std::mem::take(&mut self.short[ticks]) {
+                0 => {}
+                times => self.add(ticks as u64, times),
+            }
         }
     }
 
@@ -92,7 +122,8 @@ impl Samples {
     }
 
     /// Empty if there is no sample. Its two ends are exact.
-    pub fn distribution(&self, scale: Scale) -> Vec<Percentile> {
+    pub fn distribution(&mut self, scale: Scale) -> Vec<Percentile> {
+        self.settle();
         let point = |percentile: f64| {
             let ticks = match percentile {
                 0.0 => self.min,
@@ -106,8 +137,9 @@ impl Samples {
     }
 
     /// The statistics, unless there is no sample, and the listing in microseconds.
-    pub fn finish(self, window_ticks: u64, scale: Scale) -> (Option<Latency>, Vec<f64>) {
-        let count = self.histogram.len();
+    pub fn finish(mut self, window_ticks: u64, scale: Scale) -> (Option<Latency>, Vec<f64>) {
+        self.settle();
+        let count = self.count;
         if count == 0 {
             return (None, Vec::new());
         }
@@ -149,7 +181,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn statistics_match_a_sorted_list(mut ticks in prop::collection::vec(1..10_000_000u64, 1..1500)) {
+        fn statistics_match_a_sorted_list(mut ticks in prop::collection::vec(prop_oneof![1..50u64, 1..20_000u64, 1..10_000_000u64], 1..1500)) {
             let latency = summarise(&ticks, MICROSECOND_TICKS);
             ticks.sort_unstable();
             let count = ticks.len() as f64;

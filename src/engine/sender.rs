@@ -98,10 +98,7 @@ impl<'a> Sender<'a> {
         while let Some(index) = self.ready.pop_front() {
             let lane = &mut self.lanes[index as usize];
             lane.is_ready = false;
-            self.posted += match self.batching.list {
-                1 => lane.fill::<true>(index, self.batching, true, u32::MAX)?,
-                _ => lane.fill::<false>(index, self.batching, self.lists_move, u32::MAX)?,
-            };
+            self.posted += lane.fill(index, self.batching, self.lists_move, u32::MAX)?;
         }
         Ok(())
     }
@@ -114,10 +111,7 @@ impl<'a> Sender<'a> {
             if !pacer.admit(length, now) {
                 return Ok(true);
             }
-            self.posted += match self.batching.list {
-                1 => lane.fill::<true>(index, self.batching, true, 1)?,
-                _ => lane.fill::<false>(index, self.batching, self.lists_move, 1)?,
-            };
+            self.posted += lane.fill(index, self.batching, self.lists_move, 1)?;
             self.ready.pop_front();
             lane.is_ready = length > 0;
             self.ready.extend(lane.is_ready.then_some(index));
@@ -134,7 +128,7 @@ impl<'a> Sender<'a> {
         self.ready.rotate_left(1);
         for &index in &self.ready {
             let (lane, copies) = (&mut self.lanes[index as usize], &mut supply.lanes[index as usize]);
-            let posted = lane.fill::<true>(index, self.batching, true, (copies.finished - copies.posted) as u32)?;
+            let posted = lane.fill_singly(index, self.batching, (copies.finished - copies.posted) as u32)?;
             copies.posted += posted;
             self.posted += posted;
             let is_wanted = copies.started - copies.posted < lane.credits.unposted();
@@ -153,9 +147,16 @@ impl<'a> Sender<'a> {
         for cq in &self.queues.send_cqs {
             loop {
                 let completions = call("ibv_poll_cq", cq.poll(&mut self.batch))?;
-                for completion in completions {
-                    let id = succeeded(completion)?;
-                    let (index, covered) = (id as u32, (id >> 32) as u32);
+                let mut rest = completions;
+                while let Some(first) = rest.first() {
+                    // Neighbours of one lane are added up in a register, not in the lane's memory.
+                    let (index, mut covered) = (succeeded(first)? as u32, 0);
+                    while let [completion, later @ ..] = rest
+                        && let Ok(id) = completion.id()
+                        && id as u32 == index
+                    {
+                        (covered, rest) = (covered + (id >> 32) as u32, later);
+                    }
                     let lane = &mut self.lanes[index as usize];
                     lane.credits.complete(covered);
                     lane.completed += u64::from(covered);
@@ -191,35 +192,48 @@ impl<'a> Sender<'a> {
 impl SendLane {
     /// Rings at most `doorbells` times, and returns the messages posted.
     #[inline(always)]
-    fn fill<const SINGLE: bool>(
-        &mut self,
-        index: u32,
-        batching: Batching,
-        moves: bool,
-        doorbells: u32,
-    ) -> Result<u64, Fault> {
-        // Local copies and a constant list length let the compiler keep all of this in registers.
-        let batching = if SINGLE { Batching { list: 1, ..batching } } else { batching };
+    fn fill(&mut self, index: u32, batching: Batching, lists_move: bool, doorbells: u32) -> Result<u64, Fault> {
+        match batching.list {
+            1 => self.fill_singly(index, batching, doorbells),
+            _ => self.fill_with_lists(index, batching, lists_move, doorbells),
+        }
+    }
+
+    /// Each message has its doorbell, but the accounts are kept for a whole run of like messages.
+    #[inline(always)]
+    fn fill_singly(&mut self, index: u32, batching: Batching, doorbells: u32) -> Result<u64, Fault> {
+        let total = self.credits.room().min(doorbells);
+        if batching.moderation == 1 {
+            self.credits.post_signalled(total);
+            call("ibv_post_send", self.chain.post_each(total, Some(identifier(index, 1))))?;
+            return Ok(total.into());
+        }
+        let mut room = total;
+        while room > 0 {
+            let (length, covers) = self.credits.post_run(room, batching);
+            call("ibv_post_send", self.chain.post_each(length - u32::from(covers.is_some()), None))?;
+            if let Some(covered) = covers {
+                call("ibv_post_send", self.chain.post_each(1, Some(identifier(index, covered))))?;
+            }
+            room -= length;
+        }
+        Ok(total.into())
+    }
+
+    #[inline(always)]
+    fn fill_with_lists(&mut self, index: u32, batching: Batching, moves: bool, doorbells: u32) -> Result<u64, Fault> {
+        // A local copy lets the compiler keep the accounts in registers.
         let (mut credits, mut posted) = (self.credits, 0);
         for _ in 0..doorbells {
-            let length = match credits.next_list(batching) {
-                0 => break,
-                _ if SINGLE => 1,
-                length => length,
-            };
+            let length = credits.next_list(batching);
+            if length == 0 {
+                break;
+            }
             if moves {
                 self.chain.take_next_slots(length);
             }
-            let result = if SINGLE {
-                let mut id = None;
-                credits.post(length, batching, |_, covered| id = Some(identifier(index, covered)));
-                self.chain.post_single(id)
-            } else {
-                credits
-                    .post(length, batching, |request, covered| self.chain.signal(request, identifier(index, covered)));
-                self.chain.post_list(length)
-            };
-            call("ibv_post_send", result)?;
+            credits.post(length, batching, |request, covered| self.chain.signal(request, identifier(index, covered)));
+            call("ibv_post_send", self.chain.post_list(length))?;
             posted += u64::from(length);
         }
         self.credits = credits;

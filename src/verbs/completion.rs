@@ -67,7 +67,7 @@ pub enum Polling {
 }
 
 impl CompletionQueue {
-    /// It takes no lock if the domain takes none, and the provider allows that.
+    /// An extended queue takes no lock if the domain takes none, and the provider allows that.
     pub fn new(
         domain: &ProtectionDomain,
         entries: u32,
@@ -89,8 +89,9 @@ impl CompletionQueue {
             Polling::Receives => Some(ffi::rdmaperf_poll_receives),
             Polling::OneByOne => Some(ffi::rdmaperf_poll_one_by_one),
         };
-        let lock_free = domain.is_lock_free().then(|| create_extended(true)).flatten();
-        let extended = lock_free.or_else(|| extended_poll.and_then(|_| create_extended(false)));
+        let extended = extended_poll.and_then(|_| {
+            domain.is_lock_free().then(|| create_extended(true)).flatten().or_else(|| create_extended(false))
+        });
         let extended_poll = extended_poll.filter(|_| extended.is_some());
         // SAFETY: as above.
         let (poll, cq) = unsafe {

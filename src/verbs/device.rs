@@ -213,9 +213,15 @@ impl ProtectionDomain {
         Some(Arc::new(Self { pd, thread_domain, device: self.device.clone() }))
     }
 
-    /// The domain itself, and then the one that it extends.
-    pub(super) fn with_fallback(self: &Arc<Self>) -> impl Iterator<Item = &Arc<Self>> {
-        [self].into_iter().chain(self.thread_domain.iter().map(|(_, ordinary)| ordinary))
+    /// Tries in this domain, and then in the one that it extends: an optional feature must not stop a run.
+    pub(super) fn create_with_fallback<T>(
+        self: &Arc<Self>,
+        mut create: impl FnMut(&Arc<Self>) -> io::Result<T>,
+    ) -> io::Result<T> {
+        match (create(self), &self.thread_domain) {
+            (Err(_), Some((_, ordinary))) => create(ordinary),
+            (created, _) => created,
+        }
     }
 
     pub fn is_lock_free(&self) -> bool {

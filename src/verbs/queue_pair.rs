@@ -170,28 +170,23 @@ impl PendingQueuePair {
             },
             ..Default::default()
         };
-        let mut refusal = io::ErrorKind::Unsupported.into();
-        // An optional feature that the provider lacks must not stop a run.
-        for domain in domain.with_fallback() {
-            for operation in config.extended_for.into_iter().map(Some).chain([None]) {
-                let create = || {
-                    // SAFETY: the domain and the queues are alive, and the queue pair keeps them so.
-                    Handle::new(unsafe {
-                        match operation {
-                            Some(operation) => {
-                                ffi::rdmaperf_create_extended_qp(domain.pd.as_ptr(), &attributes, opcode(operation))
-                            }
-                            None => sys::ibv_create_qp(domain.pd.as_ptr(), &mut attributes),
-                        }
-                    })
-                };
-                match scatter::creating(config.reach != Reach::NicOnly, create) {
-                    Ok(qp) => return Ok(Self { qp, config, domain: domain.clone(), is_extended: operation.is_some() }),
-                    Err(error) => refusal = error,
-                }
-            }
-        }
-        Err(refusal)
+        let mut create = |domain: &Arc<ProtectionDomain>, operation: Option<Operation>| {
+            let pd = domain.pd.as_ptr();
+            let qp = scatter::creating(config.reach != Reach::NicOnly, || {
+                // SAFETY: the domain and the queues are alive, and the queue pair keeps them so.
+                Handle::new(unsafe {
+                    match operation {
+                        Some(operation) => ffi::rdmaperf_create_extended_qp(pd, &attributes, opcode(operation)),
+                        None => sys::ibv_create_qp(pd, &mut attributes),
+                    }
+                })
+            })?;
+            Ok(Self { qp, config: config.clone(), domain: domain.clone(), is_extended: operation.is_some() })
+        };
+        domain.create_with_fallback(|domain| match create(domain, config.extended_for) {
+            Err(_) if config.extended_for.is_some() => create(domain, None),
+            created => created,
+        })
     }
 
     pub fn is_extended(&self) -> bool {

@@ -1,6 +1,8 @@
 //! Receive work requests, for one queue pair or for a shared receive queue.
 
+use std::ffi::c_void;
 use std::io;
+use std::mem::transmute;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
@@ -17,9 +19,11 @@ impl SharedReceiveQueue {
     pub fn new(domain: &Arc<ProtectionDomain>, max_wr: u32) -> io::Result<Arc<Self>> {
         let attr = sys::ibv_srq_attr { max_wr, max_sge: 1, srq_limit: 0 };
         let mut attributes = sys::ibv_srq_init_attr { srq_context: null_mut(), attr };
-        // SAFETY: the domain is alive, and the queue keeps it so.
-        let srq = Handle::new(unsafe { sys::ibv_create_srq(domain.pd.as_ptr(), &mut attributes) })?;
-        Ok(Arc::new(Self { srq, _domain: domain.clone() }))
+        domain.create_with_fallback(|domain| {
+            // SAFETY: the domain is alive, and the queue keeps it so.
+            let srq = Handle::new(unsafe { sys::ibv_create_srq(domain.pd.as_ptr(), &mut attributes) })?;
+            Ok(Arc::new(Self { srq, _domain: domain.clone() }))
+        })
     }
 }
 
@@ -36,6 +40,29 @@ pub enum ReceiveTarget {
     Shared(Arc<SharedReceiveQueue>),
 }
 
+/// `ibv_post_recv` or `ibv_post_srq_recv`, which differ only in what the first pointer leads to.
+type PostFunction<Queue = c_void> =
+    unsafe extern "C" fn(*mut Queue, *mut sys::ibv_recv_wr, *mut *mut sys::ibv_recv_wr) -> i32;
+
+impl ReceiveTarget {
+    fn entry_point(&self) -> Option<(PostFunction, *mut c_void)> {
+        // SAFETY: the queue and its context are alive, and all thin pointers are passed alike.
+        unsafe {
+            Some(match self {
+                Self::Own(qp) => (
+                    transmute::<PostFunction<sys::ibv_qp>, PostFunction>(qp.operations().post_recv?),
+                    qp.as_ptr().cast(),
+                ),
+                Self::Shared(queue) => {
+                    let srq = queue.srq.as_ptr();
+                    let post = (*(*srq).context).ops.post_srq_recv?;
+                    (transmute::<PostFunction<sys::ibv_srq>, PostFunction>(post), srq.cast())
+                }
+            })
+        }
+    }
+}
+
 #[repr(C)]
 struct Request {
     wr: sys::ibv_recv_wr,
@@ -43,26 +70,64 @@ struct Request {
 }
 
 pub struct ReceiveChain {
+    /// Never empty. Linked by pointers into itself, so it is never resized, and reached only through pointers.
     requests: Vec<Request>,
-    target: ReceiveTarget,
+    post: PostFunction,
+    raw_queue: *mut c_void,
     slots: Slots,
     offset: u64,
     address: u64,
-    _memory: Span,
+    _keep_alive: (ReceiveTarget, Span),
 }
 
-// SAFETY: the pointers in the requests are set anew for each post, and lead into the chain itself.
+// SAFETY: the pointers lead into the chain's own heap storage and to objects that it keeps alive.
 unsafe impl Send for ReceiveChain {}
 
 impl ReceiveChain {
     /// Each request has room for `capacity` bytes, and completes under `id`.
-    pub fn new(target: ReceiveTarget, memory: &Span, slots: Slots, capacity: u64, list_length: u32, id: u64) -> Self {
+    pub fn new(
+        target: ReceiveTarget,
+        memory: &Span,
+        slots: Slots,
+        capacity: u64,
+        list_length: u32,
+        id: u64,
+    ) -> io::Result<Self> {
+        let (post, raw_queue) = target.entry_point().ok_or(io::ErrorKind::Unsupported)?;
         let request = || Request {
             wr: sys::ibv_recv_wr { wr_id: id, num_sge: 1, ..Default::default() },
             sge: memory.entry(slots, capacity),
         };
-        let requests = std::iter::repeat_with(request).take(list_length as usize).collect();
-        Self { requests, target, slots, offset: 0, address: memory.address(), _memory: memory.clone() }
+        let length = list_length.max(1) as usize;
+        let mut requests: Vec<_> = std::iter::repeat_with(request).take(length).collect();
+        let first = requests.as_mut_ptr();
+        for index in 0..length {
+            // SAFETY: there are `length` requests.
+            unsafe {
+                let request = first.add(index);
+                (*request).wr.sg_list = &raw mut (*request).sge;
+                (*request).wr.next = if index + 1 < length { request.add(1).cast() } else { null_mut() };
+            }
+        }
+        let address = memory.address();
+        Ok(Self { requests, post, raw_queue, slots, offset: 0, address, _keep_alive: (target, memory.clone()) })
+    }
+
+    /// Posts a chain of one request `count` times, each for the next slot and in a call of its own.
+    #[inline(always)]
+    pub fn post_each(&mut self, count: u32) -> io::Result<()> {
+        let Self { post, raw_queue, slots, mut offset, address, .. } = *self;
+        let (first, mut refused) = (self.requests.as_mut_ptr(), null_mut());
+        for _ in 0..count {
+            // SAFETY: there is a first request; the rest is as in `post`.
+            unsafe {
+                (*first).sge.addr = address + offset;
+                offset = slots.after(offset);
+                check(post(raw_queue, first.cast(), &mut refused))?;
+            }
+        }
+        self.offset = offset;
+        Ok(())
     }
 
     /// Posts `count` requests, for the slots that come next, in one call.
@@ -70,29 +135,20 @@ impl ReceiveChain {
     pub fn post(&mut self, count: u32) -> io::Result<()> {
         let count = count as usize;
         assert!((1..=self.requests.len()).contains(&count));
-        let first = self.requests.as_mut_ptr();
-        let mut refused = null_mut();
+        let (first, mut offset, mut refused) = (self.requests.as_mut_ptr(), self.offset, null_mut());
         // SAFETY: `count` requests exist, `Span::entry` checked that every slot is in bounds, a
         // `Request` starts with its work request, and the chain keeps queue and memory alive.
         unsafe {
             for index in 0..count {
-                let request = first.add(index);
-                (*request).sge.addr = self.address + self.offset;
-                (*request).wr.sg_list = &raw mut (*request).sge;
-                (*request).wr.next = if index + 1 < count { request.add(1).cast() } else { null_mut() };
-                self.offset = self.slots.after(self.offset);
+                (*first.add(index)).sge.addr = self.address + offset;
+                offset = self.slots.after(offset);
             }
-            check(match &self.target {
-                ReceiveTarget::Own(qp) => {
-                    let post = qp.operations().post_recv.ok_or(io::ErrorKind::Unsupported)?;
-                    post(qp.as_ptr(), first.cast(), &mut refused)
-                }
-                ReceiveTarget::Shared(queue) => {
-                    let srq = queue.srq.as_ptr();
-                    let post = (*(*srq).context).ops.post_srq_recv.ok_or(io::ErrorKind::Unsupported)?;
-                    post(srq, first.cast(), &mut refused)
-                }
-            })
+            self.offset = offset;
+            let last = first.add(count - 1);
+            let rest = std::mem::replace(&mut (*last).wr.next, null_mut());
+            let status = (self.post)(self.raw_queue, first.cast(), &mut refused);
+            (*last).wr.next = rest;
+            check(status)
         }
     }
 }

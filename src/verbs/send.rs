@@ -132,6 +132,28 @@ impl SendChain {
         }
     }
 
+    /// Posts a chain of one request `count` times, each at the next slot and with a doorbell of its own.
+    // Not inlined: on its own, the loop has the registers to itself.
+    #[inline(never)]
+    pub fn post_each(&mut self, count: u32, id: Option<u64>) -> io::Result<()> {
+        let (first, mut offset, mut refused) = (self.request(0), self.offset, null_mut());
+        // SAFETY: as in `take_next_slots` and `post_single`.
+        unsafe {
+            (*first).wr.send_flags = self.flags | if id.is_some() { SIGNALLED } else { 0 };
+            (*first).wr.wr_id = id.unwrap_or(0);
+            for _ in 0..count {
+                (*first).sge.addr = self.local_address + offset;
+                if self.addresses_remote_memory {
+                    (*first).wr.wr.rdma.remote_addr = self.remote_address.wrapping_add(offset);
+                }
+                offset = self.slots.after(offset);
+                check((self.post)(self.raw_qp, first.cast(), &mut refused))?;
+            }
+        }
+        self.offset = offset;
+        Ok(())
+    }
+
     /// Makes one request of the next list complete under `id`.
     #[inline(always)]
     pub fn signal(&mut self, index: u32, id: u64) {

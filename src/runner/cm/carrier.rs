@@ -115,7 +115,7 @@ impl Unconnected {
         let qp = self.qp.connect(&Path { mtu: MTU, ..*path }, RELIABILITY)?;
         let slots = Slots::new(RECEIVES, CHUNK_BYTES);
         let mut chain =
-            ReceiveChain::new(ReceiveTarget::Own(qp.clone()), &self.memory, slots, CHUNK_BYTES, RECEIVES as u32, 0);
+            ReceiveChain::new(ReceiveTarget::Own(qp.clone()), &self.memory, slots, CHUNK_BYTES, RECEIVES as u32, 0)?;
         chain.post(RECEIVES as u32)?;
         let memory = self.memory.part(RECEIVES * CHUNK_BYTES, CHUNK_BYTES);
         let writer = Writer { qp, sends: self.sends, buffer: self.buffer, memory, in_flight: false, finished: false };
