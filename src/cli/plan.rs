@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::flags::Flags;
 use super::values;
-use crate::plan::{Length, Pacer, Plan, Rate, RateLimit, ShapeOption, Sizes, Tool, Tuning};
+use crate::plan::{Length, MAX_THREADS, Pacer, Plan, Rate, RateLimit, ShapeOption, Sizes, Tool, Tuning};
 
 const USUAL_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -29,6 +29,8 @@ pub fn plan(flags: &Flags, tool: Tool) -> Plan {
         pacer: rate.rate_limit_type.unwrap_or(Pacer::Software),
         burst: rate.burst_size,
     });
+    // Clamped, so that a bad --threads is not blamed on -q.
+    let one_for_each_thread = queues.threads.unwrap_or(1).clamp(1, MAX_THREADS);
     let counts = queues.qp.clone().unwrap_or_default().0;
     let tuning = Tuning {
         rx_depth: queues.rx_depth,
@@ -59,7 +61,7 @@ pub fn plan(flags: &Flags, tool: Tool) -> Plan {
         sizes: if test.all { Sizes::Sweep } else { test.size.clone().unwrap_or(Sizes::Default) },
         length,
         endless: test.run_infinitely,
-        queue_pairs_per_port: counts.iter().copied().max().or(queues.threads).unwrap_or(1),
+        queue_pairs_per_port: counts.iter().copied().max().unwrap_or(one_for_each_thread),
         queue_pair_list: if counts.len() > 1 { counts } else { Vec::new() },
         repeat: test.repeat.unwrap_or(1),
         dual_port: path.dualport,

@@ -13,7 +13,6 @@ use super::stage::Stage;
 use super::tally::{Leg, Tally};
 use super::{Fault, Phase, Pulse, Receiver};
 use crate::host::clock::Clock;
-
 use crate::memory::CopyDirection;
 use crate::plan::{Length, Plan, Purpose, Round};
 use crate::verbs::Slots;
@@ -72,11 +71,14 @@ impl<'a> Bandwidth<'a> {
         let (queues, clock) = (self.queues, self.clock);
         let mut idler = Idler::new(queues);
         let start = clock.now();
+        let origin = pulse.first_start(start);
         if let Some((_, meter)) = &mut self.inbound {
+            meter.keep_time_from(origin);
             meter.start_waiting(start);
         }
         if let Some(outbound) = &mut self.outbound {
             outbound.pacer.iter_mut().for_each(|pacer| pacer.start(start));
+            outbound.meter.keep_time_from(origin);
             pulse.enter(outbound.meter.start_sending(start));
         }
         let mut sending = self.outbound.as_mut();

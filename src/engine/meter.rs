@@ -62,6 +62,7 @@ pub struct Meter {
     quiet_until: u64,
     ticks_per_second: f64,
     length: Length,
+    origin: Option<u64>,
 }
 
 impl Meter {
@@ -79,12 +80,18 @@ impl Meter {
             quiet_until: 0,
             ticks_per_second,
             length,
+            origin: None,
         }
+    }
+
+    /// Makes a timed run count from `origin` instead of its own start, so that a late thread closes with the others.
+    pub fn keep_time_from(&mut self, origin: u64) {
+        self.origin = Some(origin);
     }
 
     /// For a receiver, which cannot know when the first message left, and so opens on an arrival.
     pub fn start_waiting(&mut self, now: u64) {
-        self.schedule = Schedule::new(self.length, now, self.ticks_per_second);
+        self.schedule = Schedule::new(self.length, self.origin.unwrap_or(now), self.ticks_per_second);
         self.start.point.tick = now;
         self.last.tick = now;
     }
@@ -258,6 +265,17 @@ mod tests {
         }
         let traffic = meter.finish(0, TICKS_PER_SECOND).unwrap();
         assert_eq!((traffic.messages, traffic.window_seconds), (99, 0.099));
+    }
+
+    #[test]
+    fn a_thread_that_starts_late_has_the_window_of_the_others() {
+        let mut meter = Meter::new(timed(4, 1), 1, TICKS_PER_SECOND);
+        meter.keep_time_from(0);
+        meter.start_sending(500_000_000);
+        for completed in 501..4000 {
+            meter.record(Checkpoint { tick: completed * 1_000_000, posted: completed + 128, completed }, || 0);
+        }
+        assert_eq!(meter.span(), [1_000_000_000, 3_000_000_000]);
     }
 
     #[test]

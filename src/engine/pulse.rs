@@ -26,6 +26,7 @@ struct Beat {
 pub struct Pulses {
     halt: AtomicBool,
     expected_total: AtomicU64,
+    first_start: AtomicU64,
     beats: Vec<Beat>,
     wake_supervisor: Box<dyn Fn() + Send + Sync>,
 }
@@ -41,7 +42,7 @@ impl Pulses {
     pub fn new(loops: usize, wake_supervisor: Box<dyn Fn() + Send + Sync>) -> Self {
         let beat = || Beat { completed: 0.into(), received: 0.into(), phase: 0.into(), sent_total: UNKNOWN.into() };
         let beats = std::iter::repeat_with(beat).take(loops).collect();
-        Self { halt: false.into(), expected_total: UNKNOWN.into(), beats, wake_supervisor }
+        Self { halt: false.into(), expected_total: UNKNOWN.into(), first_start: UNKNOWN.into(), beats, wake_supervisor }
     }
 
     pub fn of(&self, index: usize) -> Pulse<'_> {
@@ -83,6 +84,11 @@ impl Pulses {
 }
 
 impl Pulse<'_> {
+    /// When the first of the loops started, given that this one starts `now`.
+    pub(super) fn first_start(&self, now: u64) -> u64 {
+        self.all.first_start.fetch_min(now, Relaxed).min(now)
+    }
+
     #[inline(always)]
     pub(super) fn halted(&self) -> bool {
         self.all.halt.load(Relaxed)
