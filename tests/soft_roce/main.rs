@@ -10,5 +10,8 @@ mod explain;
 mod inspect;
 mod latency;
 mod numa;
+mod posting;
 mod start_up;
+mod sweeps;
+mod threads;
 mod wire;

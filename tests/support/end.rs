@@ -73,6 +73,11 @@ impl End {
         self.env("LD_PRELOAD", model::library()).env("MODEL_LOG", log)
     }
 
+    /// Gives it the modelled NIC with `ibv_wr_*`, extended CQs and thread domains (see `extended-nic.c`).
+    pub fn extended(self) -> Self {
+        self.modelled().env("LD_PRELOAD", env::join_paths([model::extension(), model::library()]).unwrap())
+    }
+
     /// Its libraries are looked for in `folder` first.
     pub fn libraries_from(self, folder: &Path) -> Self {
         let inherited = library_path_without_cargos();

@@ -16,6 +16,13 @@ pub fn library() -> &'static Path {
     &LIBRARY
 }
 
+/// Goes in front of [`library`].
+pub fn extension() -> &'static Path {
+    static LIBRARY: LazyLock<PathBuf> =
+        LazyLock::new(|| shared_library("extended-nic.so", include_str!("../model/extended-nic.c"), "-ldl"));
+    &LIBRARY
+}
+
 /// Keeps the model's first completion back, which stops a run inside its measured window.
 pub struct Hold(NamedTempFile);
 

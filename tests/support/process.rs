@@ -3,7 +3,7 @@
 use std::fmt;
 use std::fs::{self, File};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -123,6 +123,16 @@ impl Running {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
         let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
         value.unwrap().trim().to_owned()
+    }
+
+    /// Returns within a fraction of a millisecond of its end, for those who time it.
+    #[track_caller]
+    pub fn wait_for_exit(&mut self) {
+        let began = Instant::now();
+        while self.is_alive() {
+            assert!(began.elapsed() < PATIENCE, "still running after {PATIENCE:?}");
+            std::thread::sleep(Duration::from_micros(250));
+        }
     }
 
     #[track_caller]

@@ -106,6 +106,12 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t length,
 		if (order) {
 			if (sscanf(order, "%15s %u %u %u", harm, &target_qp, &target_message, &offset) != 4)
 				abort();
+			/* Without these the program falls back to the two calls that are watched here. */
+			struct verbs_context *extended = verbs_get_ctx(pd->context);
+			if (extended) {
+				extended->create_qp_ex = NULL;
+				extended->create_cq_ex = NULL;
+			}
 			real = pd->context->ops;
 			pd->context->ops.post_send = post_send;
 			pd->context->ops.poll_cq = poll_cq;
