@@ -41,6 +41,10 @@ fn main() -> ExitCode {
     if !std::env::args().any(|argument| argument == "--bench") {
         return ExitCode::SUCCESS;
     }
+    let filter = std::env::args().skip(1).find(|argument| !argument.starts_with("--"));
+    if filter.is_some_and(|filter| !"cluster".contains(&filter)) {
+        return ExitCode::SUCCESS;
+    }
     let began = Instant::now();
     let steps = schedule::Pattern::AllPairs.steps(&(0..NODES).collect::<Vec<_>>());
     let pairs: Vec<_> =
@@ -52,7 +56,7 @@ fn main() -> ExitCode {
     let seconds = began.elapsed().as_secs_f64();
     let mebibytes = getrusage(UsageWho::RUSAGE_SELF).expect("a process can ask about itself").max_rss() / 1024;
     println!(
-        "{NODES} nodes of {RAILS} rails, {} one-way pairs: {seconds:.2} s (goal 10), {mebibytes} MiB (goal 1024), blame {}",
+        "cluster: {NODES} nodes of {RAILS} rails, {} one-way pairs: {seconds:.2} s (goal 10), {mebibytes} MiB (goal 1024), blame {}",
         pairs.len(),
         if is_right { "exact" } else { "WRONG" }
     );

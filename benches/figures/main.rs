@@ -1,0 +1,72 @@
+//! Measures rdmaperf itself on the modelled NIC, beside perftest and a bare loop, and exits with status 1 if it
+//! misses a goal. Wants an idle machine and perftest on the `PATH`. An argument picks rows by name.
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod accuracy;
+mod contest;
+mod cost;
+mod process;
+
+use std::process::ExitCode;
+
+use contest::Figure;
+
+type Row = (&'static str, fn() -> Figure);
+
+const ROWS: [Row; 20] = [
+    ("rate: write_bw -s 8", || cost::writes(1, 1, 100, 2.0)),
+    ("rate: write_bw -s 8 -Q 1", || cost::writes(1, 1, 1, 2.0)),
+    ("rate: write_bw -s 8 -l 32", || cost::writes(1, 32, 32, cost::LEVEL)),
+    ("rate: write_bw -s 8 -q 1024", || cost::writes(1024, 1, 100, 1.5)),
+    ("rate: send_bw -s 8, receiving", cost::receives),
+    ("rate: write_bw -s 8 --threads 2", cost::two_threads),
+    ("loop: read_lat, no delay", cost::latency_loop),
+    ("time: write_bw", || process::time_to_result("", Some(392), 10.0)),
+    ("time: write_bw -a", || process::time_to_result("-a", Some(392), 3.0)),
+    ("time: -n 5000 -q 16 -s 4096 -Q 1", || process::time_to_result("-n 5000 -q 16 -s 4096 -Q 1", None, 20.0)),
+    ("time: -n 5 -q 4096 -N -s 64", || process::time_to_result("-n 5 -q 4096 -N -s 64", None, 5.0)),
+    ("memory: read_lat, 20M samples", process::latency_memory),
+    ("accuracy: 392 Gb/s, -n 5000", || accuracy::link(392.0, "-n 5000")),
+    ("accuracy: 784 Gb/s, -n 5000", || accuracy::link(784.0, "-n 5000")),
+    ("accuracy: 392 Gb/s, -q 4 -s 1M -D 1", || accuracy::link(392.0, "-q 4 -s 1M -D 1")),
+    ("accuracy: 784 Gb/s, -q 4 -s 1M -D 1", || accuracy::link(784.0, "-q 4 -s 1M -D 1")),
+    ("accuracy: 784 Gb/s, 2 threads, -D 1", || accuracy::link(784.0, "--threads 2 -q 4 -s 1M -D 1")),
+    ("accuracy: 784 Gb/s, 2 threads, -n", || accuracy::link(784.0, "--threads 2 -s 1M -n 5000")),
+    ("accuracy: 2 us round trip", || accuracy::round_trip(2_000)),
+    ("accuracy: 10 us round trip", || accuracy::round_trip(10_000)),
+];
+
+/// A thread that loses its core leaves the modelled link idle, and that reads as a miss.
+fn warn_if_busy() {
+    let averages = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let load: f64 = averages.split(' ').next().and_then(|text| text.parse().ok()).unwrap_or(0.0);
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    if load > cores as f64 {
+        eprintln!("The load average is {load} on {cores} cores: measure again on an idle machine.");
+    }
+}
+
+fn print_row(name: &str, verdict: &str, goal: &str, measured: &str) {
+    println!("{name:<36} {verdict:<7} {goal:<30} {measured}");
+}
+
+fn main() -> ExitCode {
+    // `cargo test --all-targets` runs this too, unoptimised and without the flag.
+    if !std::env::args().any(|argument| argument == "--bench") {
+        return ExitCode::SUCCESS;
+    }
+    let filter = std::env::args().skip(1).find(|argument| argument != "--bench").unwrap_or_default();
+    print_row("Figure", "Verdict", "Goal", "Measured");
+    let mut status = ExitCode::SUCCESS;
+    for (name, measure) in ROWS.into_iter().filter(|(name, _)| name.contains(&filter)) {
+        let figure = measure();
+        print_row(name, if figure.met { "met" } else { "MISSED" }, &figure.goal, &figure.measured);
+        if !figure.met {
+            status = ExitCode::FAILURE;
+        }
+    }
+    warn_if_busy();
+    status
+}
