@@ -88,11 +88,11 @@ fn srun_gives_two_nodes_of_two_ranks_their_places() {
     copy_daemons_in();
     shell(&format!(
         "mkdir -p /etc/slurm /run/slurm/n1 /run/slurm/n2; echo \"127.0.0.1 $(hostname) n1 n2\" >>/etc/hosts
-         echo \"{SLURM_CONF}\" >/etc/slurm/slurm.conf"
+         echo \"{SLURM_CONF}\" >/etc/slurm/slurm.conf; echo CgroupPlugin=cgroup/v1 >/etc/slurm/cgroup.conf"
     ));
     let _daemons = ["slurmctld -D", "slurmd -D -N n1", "slurmd -D -N n2"]
         .map(|line| End::program(&format!("/usr/sbin/{line}")).spawn());
-    let job = End::program("srun -N 2 -n 4").arg(env!("CARGO_BIN_EXE_rdmaperf"));
+    let job = End::program("srun --immediate=60 -N 2 -n 4").arg(env!("CARGO_BIN_EXE_rdmaperf"));
     let job = job.args("accept -u 20 -s 1K -n 20 --min_gbps 0.00001").env("RDMAPERF_TOKEN", "secret").json();
     let report = job.spawn().finish_within(SLOW_START).succeeded().report();
     let devices: Vec<_> = report.list("rails").iter().map(|rail| rail["device"].as_str().unwrap().to_owned()).collect();
