@@ -14,7 +14,7 @@ use crate::analysis::acceptance::Criteria;
 use crate::analysis::cluster::schedule::Pattern;
 use crate::error::{Error, Result, refuse};
 use crate::host::launcher::Launch;
-use crate::measurement::saved::{Acceptance, Check, CheckKind, Document, SCHEMA};
+use crate::measurement::saved::{Acceptance, Check, CheckKind, Document, SCHEMA, Status};
 use crate::plan::MemoryKind;
 use crate::units::MIB;
 use crate::workflows::accept::{Accept, Scope};
@@ -50,7 +50,7 @@ const CLUSTER_CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 #[command(
     rename_all = "snake_case",
     about = "Test every rail, alone and all at once, and judge it. HOST runs `rdmaperf serve`. Under srun or mpirun, \
-             test the whole job; HOST is then rank 0's, and seldom needed."
+             test the whole job; HOST is then rank 0's, where the launcher does not tell."
 )]
 pub struct AcceptFlags {
     /// What the nodes should have and reach: a TOML file, or 8x400G, 8x200G or soft-roce-ci
@@ -110,6 +110,9 @@ impl AcceptFlags {
             tolerance_percent: self.tolerance.or(profile.tolerance_percent),
         };
         if let Scope::Cluster { launch, .. } = &scope {
+            if !checks.iter().any(|check| check.test == CheckKind::Write && check.together) {
+                refuse!("a cluster is tested with writes on all rails together, and those are skipped.");
+            }
             self.test.host = self.test.host.or(launch.first_host.clone());
             self.test.control.connect_timeout.get_or_insert(CLUSTER_CONNECT_TIMEOUT);
         }
@@ -194,6 +197,9 @@ fn checks(skip: &[&str]) -> Result<Vec<Check>> {
 
 fn baseline(path: &Path) -> Result<Acceptance> {
     match serde_json::from_str::<Document<Acceptance>>(&read_small_text("--baseline", path, 64 * MIB)?) {
+        Ok(document) if document.status != Status::Ok => {
+            refuse!("--baseline {} is a run that did not pass. Give it one that did.", path.display())
+        }
         Ok(document) if document.schema <= SCHEMA && !document.body.rails.is_empty() => Ok(document.body),
         _ => refuse!(
             "--baseline {} has no rails that this release can read. Give it the --json of an earlier accept.",

@@ -57,5 +57,7 @@ pub fn template(flags: Flags) -> Result<Benchmark> {
         refuse!("a list for -q is for a single test. Give one count here.");
     }
     template.needs_serve = true;
+    // `serve` has no option for it.
+    template.request.placement.pkey_index = Some(template.placement.pkey_index);
     Ok(template)
 }

@@ -79,7 +79,8 @@ fn first_of_host_list(list: &str) -> String {
 /// From `123.0;tcp://10.0.0.1,172.17.0.1:4000`. Rank 0 runs there if that host is the first of the job.
 fn host_of_mpirun(uri: &str) -> Option<String> {
     let addresses = uri.split_once("tcp://")?.1.split(':').next()?;
-    addresses.split(',').find(|address| !address.starts_with("127.")).map(str::to_owned)
+    // Every host has a loopback address, and many have Docker's.
+    addresses.split(',').find(|address| !address.starts_with("127.") && *address != "172.17.0.1").map(str::to_owned)
 }
 
 #[cfg(test)]

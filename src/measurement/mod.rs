@@ -135,6 +135,14 @@ impl HostActivity {
     }
 }
 
+/// What a cluster keeps of one rail of one pair.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    pub gbps: f64,
+    pub ceiling_gbps: Option<f64>,
+    pub faults: Vec<Finding>,
+}
+
 /// Everything that one end learned in one round.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct EndReport {

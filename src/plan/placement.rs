@@ -51,4 +51,6 @@ pub struct PeerPlacement {
     pub device: Option<String>,
     pub port: Option<u8>,
     pub memory: Option<PeerMemory>,
+    /// For a server that was given none.
+    pub pkey_index: Option<u16>,
 }

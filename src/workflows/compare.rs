@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::host::signals;
 use crate::measurement::saved::{Comparison, DataPath, End, Figures, PathFailure};
 use crate::measurement::{Endpoint, Finding};
+use crate::memory::cuda;
 use crate::plan::{CudaKind, CudaMemory, Length, PeerMemory, Plan, Role, ShapeOption, Sizes, Verb};
 use crate::report;
 use crate::units::{KIB, MIB};
@@ -36,6 +37,7 @@ struct Gathered {
 
 pub fn run(compare: &Compare) -> Result<Exit> {
     let sink = Sink::claim(&compare.template.outputs.targets)?;
+    let _contexts = cuda::KeptContexts::new();
     let mut state = Gathered::default();
     state.comparison.loopback = matches!(compare.template.peer, Peer::Loopback);
     state.comparison.local = trial::this_end();

@@ -13,6 +13,7 @@ use crate::control::{Carrier, Dialect, Link, Native, Request};
 use crate::error::{Result, fail, failure, refuse};
 use crate::host::signals;
 use crate::measurement::{Row, Setup};
+use crate::memory::cuda;
 use crate::plan::{Placement, Role};
 use crate::runner::{self, LocalPorts, Observer};
 use crate::text::printable;
@@ -87,6 +88,8 @@ pub fn run(settings: &Serve) -> Result<Exit> {
         if contact.over_rdma_cm { "rdma_cm" } else { "TCP" },
         contact.port
     ))?;
+    // A server that stays up must not hold GPU memory between tests.
+    let _contexts = settings.tethered.then(cuda::KeptContexts::new);
     if settings.tethered {
         thread::spawn(|| {
             // An error ends the input too.

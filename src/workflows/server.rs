@@ -90,6 +90,9 @@ impl Assignment {
             );
         }
         (placement.device, placement.port) = (placement.device.or(asked.device.clone()), own.port.or(asked.port));
+        if own.pkey_index == 0 {
+            placement.pkey_index = asked.pkey_index.unwrap_or(0);
+        }
         match asked.memory.clone().map(MemoryKind::from) {
             Some(kind) if own.memory == MemoryKind::Host => placement.memory = kind,
             Some(kind) if own.memory.satisfies(&kind) => {}

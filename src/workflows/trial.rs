@@ -4,11 +4,12 @@ use std::sync::{Mutex, mpsc};
 use std::thread;
 
 use super::benchmark::Benchmark;
+use crate::analysis::explain::explain;
 use crate::analysis::remarks;
 use crate::error::{Error, Result};
 use crate::host;
 use crate::measurement::saved::End;
-use crate::measurement::{Mismatch, Row, Setup};
+use crate::measurement::{Finding, Mismatch, Row, Setup};
 use crate::plan::{Length, Metric, Plan, Sizes, Tool, Tuning, Verb};
 use crate::runner::Observer;
 
@@ -77,6 +78,17 @@ impl Trial {
                 .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
                 .collect()
         })
+    }
+
+    pub fn findings(&self, loopback: bool) -> Vec<Finding> {
+        self.setup.iter().flat_map(|setup| explain(setup, &self.rows, loopback).findings).collect()
+    }
+
+    /// The findings that matter even where the figures are good.
+    pub fn hardware_faults(&self, loopback: bool) -> Vec<Finding> {
+        let is_fault =
+            |finding: &Finding| ["link_errors", "pcie_signal_errors", "pause_storm"].contains(&finding.code.as_str());
+        self.findings(loopback).into_iter().filter(is_fault).collect()
     }
 
     /// Wrong data counts as a failure too.

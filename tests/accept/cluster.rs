@@ -102,13 +102,41 @@ fn a_rank_with_the_wrong_token_or_no_device_is_reported() {
     let stranger = job.rank(3, FAST).env("RDMAPERF_TOKEN", "guess").spawn();
     let ranks = [job.rank(0, FAST), job.rank(1, FAST), job.rank(2, FAST).env("MODEL_PORTS", "none")];
     let report = finish(ranks.map(End::spawn).into()).exited(3).report();
-    stranger.finish().failed(1, &["token is wrong"]);
+    stranger.finish().failed(0, &["token is wrong"]);
     assert_says(&report["nodes/2/reason"], "no RDMA device");
     assert_says(&report["nodes/3/reason"], "never called");
     assert_eq!(report.list("pairs").len(), 2);
 }
 
 #[test]
-fn ranks_on_several_hosts_need_a_token() {
+fn an_odd_node_fails_alone_and_an_extra_port_fails_nobody() {
+    let job = Job::new(4, MARK);
+    let (extra, low) = (Node::with_rails(3), Node::with_rails(2));
+    low.rails[1].device.set("ports/1/rate", "0.5 Gb/sec (1X SDR)");
+    let ranks = [
+        job.rank(0, FAST),
+        extra.running(job.rank(1, FAST), FAST),
+        low.running(job.rank(2, FAST), FAST),
+        job.rank(3, FAST),
+    ];
+    let run = finish(ranks.map(End::spawn).into()).exited(3);
+    assert_eq!(failed_rails(&run.report()), ["2 model1"]);
+    assert!(run.stdout.contains("most of its like at 1") && run.stderr.contains("no rail like model2"));
+}
+
+#[test]
+fn a_rank_that_sees_no_gpu_is_told_apart_from_a_slow_one() {
+    let job = Job::new(3, &format!("{MARK} --skip read"));
+    let rank = |rank| job.rank(rank, FAST).modelled_with_gpus().env("STANDIN_GPUS", "0000:13:00.0,0000:23:00.0");
+    let report =
+        finish([rank(0), rank(1), rank(2).env("CUDA_VISIBLE_DEVICES", "0")].map(End::spawn).into()).exited(3).report();
+    assert_says(&report["nodes/2/reason"], "CUDA has no GPU at 0000:23:00.0");
+    assert_eq!((failed_rails(&report).len(), report.list("pairs").len()), (0, 2));
+}
+
+#[test]
+fn ranks_on_several_hosts_need_a_token_and_a_host_each() {
     Job::new(2, "").rank(1, FAST).env("RDMAPERF_TOKEN", "").run().failed(2, &["--token_file", "--open"]);
+    let crowded = Job::new(4, "").rank(1, FAST).env("MPI_LOCALRANKID", "1").env("MPI_LOCALNRANKS", "2");
+    crowded.run().failed(2, &["Start one on each"]);
 }

@@ -66,6 +66,23 @@ fn mpirun_blames_the_rank_whose_device_is_slowed() {
     assert!(run.stdout.contains("3 of 4 nodes pass"));
 }
 
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn under_mpirun_the_rest_finish_when_a_rank_is_killed() {
+    crate::support::guest::require_guest();
+    // Rank 2 is killed once it has a queue pair.
+    let rank = r#"if [ $OMPI_COMM_WORLD_RANK = 2 ]; then (until rdma resource show qp | grep -q "pid $$ "; do sleep 0.1; done; kill -9 $$) & fi; exec "$@""#;
+    let job = End::program(
+        "mpirun --allow-run-as-root --oversubscribe --mca plm_rsh_agent false --enable-recovery -np 4 sh -c",
+    );
+    let job = job.arg(rank).arg("sh").arg(env!("CARGO_BIN_EXE_rdmaperf"));
+    let job = job.args("accept -d rxe0 -u 20 -s 1K -D 1 --min_gbps 0.00001").json();
+    let report = job.spawn().finish_within(SLOW_START).report();
+    assert_eq!(report["status"], "below_mark");
+    crate::node::assert_says(&report["nodes/2/reason"], "lost during the run");
+    assert_eq!(report.list("nodes").iter().filter(|node| node["verdict"] == "pass").count(), 3);
+}
+
 const SLURM_CONF: &str = "ClusterName=guest
 SlurmctldHost=$(hostname)(127.0.0.1)
 AuthType=auth/none
@@ -79,23 +96,23 @@ StateSaveLocation=/run/slurm
 SlurmdSpoolDir=/run/slurm/%n
 SlurmctldPidFile=/run/slurm/controller.pid
 SlurmdPidFile=/run/slurm/%n.pid
-NodeName=n[1-2] NodeHostname=$(hostname) NodeAddr=127.0.0.1 Port=[17001-17002] CPUs=2
-PartitionName=all Nodes=n[1-2] Default=YES";
+NodeName=n[1-3] NodeHostname=$(hostname) NodeAddr=127.0.0.1 Port=[17001-17003] CPUs=2
+PartitionName=all Nodes=n[1-3] Default=YES";
 
 #[test]
 #[ignore = "needs Soft-RoCE: run scripts/test"]
-fn srun_gives_two_nodes_of_two_ranks_their_places() {
+fn srun_runs_all_pairs_of_three_nodes_on_both_their_rails() {
     copy_daemons_in();
     shell(&format!(
-        "mkdir -p /etc/slurm /run/slurm/n1 /run/slurm/n2; echo \"127.0.0.1 $(hostname) n1 n2\" >>/etc/hosts
+        "mkdir -p /etc/slurm /run/slurm/n1 /run/slurm/n2 /run/slurm/n3; echo \"127.0.0.1 $(hostname) n1 n2\" >>/etc/hosts
          echo \"{SLURM_CONF}\" >/etc/slurm/slurm.conf; echo CgroupPlugin=cgroup/v1 >/etc/slurm/cgroup.conf"
     ));
-    let _daemons = ["slurmctld -D", "slurmd -D -N n1", "slurmd -D -N n2"]
+    let _daemons = ["slurmctld -D", "slurmd -D -N n1", "slurmd -D -N n2", "slurmd -D -N n3"]
         .map(|line| End::program(&format!("/usr/sbin/{line}")).spawn());
-    let job = End::program("srun --immediate=60 -N 2 -n 4").arg(env!("CARGO_BIN_EXE_rdmaperf"));
+    let job = End::program("srun --immediate=60 -N 3 --ntasks-per-node 1").arg(env!("CARGO_BIN_EXE_rdmaperf"));
     let job = job.args("accept -u 20 -s 1K -n 20 --min_gbps 0.00001").env("RDMAPERF_TOKEN", "secret").json();
     let report = job.spawn().finish_within(SLOW_START).succeeded().report();
     let devices: Vec<_> = report.list("rails").iter().map(|rail| rail["device"].as_str().unwrap().to_owned()).collect();
-    assert_eq!(devices, ["rxe0", "rxe1", "rxe0", "rxe1"]);
-    assert_eq!(report.list("pairs").len(), 12);
+    assert_eq!(devices, ["rxe0", "rxe1"].repeat(3));
+    assert_eq!(report.list("pairs").len(), 6);
 }

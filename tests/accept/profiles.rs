@@ -27,8 +27,31 @@ fn a_missing_nic_a_missing_gpu_and_a_low_rate_each_fail() {
     let report = with_profile(&node, "rails = 2\nrate_gbps = 25").exited(3).report();
     assert_eq!(verdicts(&report), ["model0 pass", "model1 fail"]);
     assert_says(&report["rails/1/reasons"], "runs at 1 Gb/s, and the profile expects 25");
-    // With all its rails found, a slower storage port is none of them.
+    with_profile(&node, "rails = 1\nrate_gbps = 25").exited(3);
+    // A slower card of another model is a storage port.
+    node.rails[1].device.set("hca_type", "MT4125");
     assert_eq!(verdicts(&with_profile(&node, "rails = 1\nrate_gbps = 25").succeeded().report()), ["model0 pass"]);
+}
+
+#[test]
+fn a_port_far_from_the_gpus_does_not_stand_in_for_a_bad_rail() {
+    let mut node = Node::with_rails(2);
+    node.rails[1].device.set("ports/1/rate", "0.5 Gb/sec (1X SDR)");
+    let storage = node.tree.rail("model2", 0x30, -1);
+    storage.gpu.files.set("vendor", "0x1234");
+    node.rails.push(storage);
+    let run = with_profile(&node, "rails = 2\nrate_gbps = 1").exited(3);
+    assert_eq!(verdicts(&run.report()), ["model0 pass", "model1 fail"]);
+    assert!(run.stderr.contains("none of the profile's rails: model2"));
+}
+
+#[test]
+fn a_slot_too_slow_for_the_profiles_rate_fails() {
+    let node = Node::with_rails(1);
+    node.rails[0].device.set("ports/1/rate", "400 Gb/sec (4X NDR)");
+    with_profile(&node, "rate_gbps = 400").succeeded();
+    node.rails[0].nic_slot.capable_of(16.0, 16).running_at(16.0, 16);
+    assert_says(&with_profile(&node, "rate_gbps = 400").exited(3).report()["rails/0/reasons"], "PCIe carries at most");
 }
 
 #[test]

@@ -103,6 +103,21 @@ fn a_baseline_sets_the_mark_within_its_tolerance() {
     assert_says(&against("0.2", "").exited(3).report()["rails/0/reasons"], "the baseline less 10%");
     against("0.2", "--tolerance 70").succeeded();
     assert_says(&against("0.4", "-s 512K").exited(3).report()["rails/0/reasons"], "no such figure");
+    accept(&node, &service, FAST, &format!("--min_gbps 900 --json {}", file.display())).exited(3);
+    against("0.4", "").failed(2, &["did not pass"]);
+}
+
+#[test]
+fn a_server_that_dies_fails_the_run_and_no_rail() {
+    let (node, hold) = (Node::with_rails(2), Hold::new());
+    let mut service = node.serve();
+    let mut client = hold
+        .attach(node.running(service.client("accept --connect_timeout 1 --pkey_index 1").args(QUICK), FAST))
+        .spawn();
+    client.wait_for_model_event("held");
+    service.process.model_log().all("init")[0].assert("pkey_index=1");
+    service.process.signal(Signal::SIGKILL);
+    assert_eq!(client.finish().failed(1, &["no server answered"]).report()["status"], "failed");
 }
 
 #[test]

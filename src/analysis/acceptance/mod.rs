@@ -46,9 +46,10 @@ impl Criteria {
             let rate = nic.rate_gbps.map_or("has no known rate".to_owned(), |rate| format!("runs at {rate} Gb/s"));
             format!("{name} on {node} {rate}, and the profile expects {wanted}.")
         });
-        // A degraded link lowers the ceiling, and so the mark, along with the result.
-        let degraded =
-            about_path(nic, end.gpu.as_ref()).into_iter().filter(|finding| finding.code == "pcie_link_degraded");
+        // A narrow PCIe link lowers the ceiling, and so the mark, along with the result.
+        let is_narrow =
+            |code: &str| code == "pcie_link_degraded" || (code == "pcie_too_slow" && self.rate_gbps.is_some());
+        let degraded = about_path(nic, end.gpu.as_ref()).into_iter().filter(|finding| is_narrow(&finding.code));
         let reasons = slow_port.into_iter().chain(degraded.map(|finding| format!("On {node}: {}", finding.evidence)));
         Faults { reasons: reasons.collect(), cannot_run: false }
     }

@@ -2,10 +2,12 @@
 
 use super::Criteria;
 use crate::analysis::topology::{nearest_gpu, rail_gpus};
-use crate::fabric::{GidKind, PortState};
-use crate::measurement::node::{Node, RailEnd};
+use crate::fabric::GidKind;
+use crate::measurement::node::{Distance, Node, RailEnd};
 
-/// The rails that the criteria are about, and the other ports that were left out for being surplus and slower.
+/// The rails that the criteria are about, and the other ports.
+///
+/// Health decides nothing here, or a storage port would stand in for a bad rail.
 pub fn rails_of(node: &Node, criteria: &Criteria) -> (Vec<RailEnd>, Vec<RailEnd>) {
     let with_gpu = rail_gpus(node).into_iter().enumerate().map(|(index, (nic, gpu))| {
         // Where the PCI tree is hidden, rails and GPUs are taken to be in the same order.
@@ -13,11 +15,15 @@ pub fn rails_of(node: &Node, criteria: &Criteria) -> (Vec<RailEnd>, Vec<RailEnd>
         RailEnd { nic: nic.clone(), gpu: gpu.or(by_order).cloned() }
     });
     let all: Vec<_> = with_gpu.collect();
-    let is_fit = |end: &RailEnd| end.nic.state == Some(PortState::Active) && end.nic.rate_gbps >= criteria.rate_gbps;
-    match criteria.rails {
-        Some(wanted) if all.iter().filter(|end| is_fit(end)).count() >= wanted => all.into_iter().partition(is_fit),
-        _ => (all, Vec::new()),
-    }
+    let Some(wanted) = criteria.rails else { return (all, Vec::new()) };
+    let is_by_a_gpu =
+        |end: &RailEnd| nearest_gpu(&end.nic, &node.gpus).is_some_and(|(_, distance)| distance <= Distance::Pxb);
+    let rails_are_by_gpus = 2 * all.iter().filter(|end| is_by_a_gpu(end)).count() > wanted;
+    let fast_enough = all.iter().filter(|end| end.nic.rate_gbps >= criteria.rate_gbps);
+    let rail_models: Vec<_> = fast_enough.map(|end| end.nic.model.clone()).collect();
+    all.into_iter().partition(|end| {
+        (is_by_a_gpu(end) || !rails_are_by_gpus) && (rail_models.is_empty() || rail_models.contains(&end.nic.model))
+    })
 }
 
 /// Any port, front-end ones too, as `DEVICE` or `DEVICE/PORT`.

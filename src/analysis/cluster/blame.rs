@@ -23,6 +23,8 @@ pub struct Blame {
     /// By rank.
     pub records: Vec<Record>,
     pub culprits: Vec<u32>,
+    /// They would be culprits, but do well with one another, so the fault lies between them and the rest.
+    pub cut_off: Vec<u32>,
     /// Slow pairs that no culprit explains.
     pub unexplained: Vec<(u32, u32)>,
     /// So many are slow that nothing sets one node apart.
@@ -49,6 +51,7 @@ pub fn blame(nodes: usize, pairs: &[PairResult], rail: usize) -> Blame {
     let records: Vec<_> = meetings.iter().zip(rates).map(record).collect();
     let has_good_pair = records.iter().any(|record| record.slow_partners < record.partners);
 
+    let as_measured = meetings.clone();
     // The worst node is blamed, and its pairs then say nothing more about its partners.
     let (mut left, mut culprits) = (records.clone(), Vec::new());
     while let Some(culprit) = worst(&left, &meetings) {
@@ -68,7 +71,10 @@ pub fn blame(nodes: usize, pairs: &[PairResult], rail: usize) -> Blame {
         return Blame { records, is_general: true, ..Blame::default() };
     }
     culprits.sort_unstable();
-    Blame { records, culprits, unexplained, is_general: false }
+    let does_well_with_a_culprit =
+        |&one: &u32| culprits.iter().any(|&other| as_measured[one as usize][other as usize] == Meeting::Good);
+    let (cut_off, culprits) = culprits.iter().copied().partition(does_well_with_a_culprit);
+    Blame { records, culprits, cut_off, unexplained, is_general: false }
 }
 
 /// A node that is slow with most of several partners, or with its only one, which does well with others.
@@ -130,6 +136,12 @@ mod tests {
         }
         assert!(blamed(Pattern::AllPairs, 8, |_, _| true).is_general);
         assert!(blamed(Pattern::Bisection, 8, |_, _| true).is_general);
+    }
+
+    #[test]
+    fn a_slow_uplink_is_not_blamed_on_the_nodes_behind_it() {
+        let blame = blamed(Pattern::AllPairs, 16, |from, to| (from < 4) != (to < 4));
+        assert_eq!((blame.culprits, blame.cut_off), (vec![], vec![0, 1, 2, 3]));
     }
 
     #[test]

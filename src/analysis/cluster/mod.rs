@@ -1,6 +1,7 @@
 //! A cluster's verdicts, from its members and what their pairs measured.
 
 mod blame;
+pub mod marks;
 pub mod schedule;
 
 use blame::{Blame, blame};
@@ -10,8 +11,6 @@ use crate::measurement::node::RailEnd;
 use crate::measurement::saved::{ClusterRail, PairResult, Verdict};
 use crate::text::comma_separated;
 
-/// With no mark at all, a pair is slow below this share of the upper quartile. Soft-RoCE varies by less.
-const SHARE_OF_QUARTILE: f64 = 0.25;
 const MOST_PAIRS_NAMED: usize = 8;
 
 /// One rank, with its rails in the places that all ranks share.
@@ -23,25 +22,25 @@ pub struct Member {
     pub is_lost: bool,
 }
 
-/// Gives every node's rails the places that they have on the node with most.
-pub fn align(nodes: &[Vec<RailEnd>], expected: usize) -> Vec<Vec<Option<RailEnd>>> {
-    let reference = nodes.iter().rev().max_by_key(|rails| rails.len()).map_or(&[][..], Vec::as_slice);
-    let placed =
-        |rails: &Vec<RailEnd>| pairing::pair(reference, rails, expected).into_iter().map(|[_, own]| own).collect();
-    nodes.iter().map(placed).collect()
+/// The middle value, or the higher of the two.
+pub fn usual<T: PartialOrd>(values: impl Iterator<Item = T>) -> Option<T> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(|one, other| one.partial_cmp(other).unwrap_or(std::cmp::Ordering::Equal));
+    let middle = values.len() / 2;
+    values.into_iter().nth(middle)
 }
 
-/// Marks the pairs that are far below the others, and returns that mark.
-pub fn mark_outliers(pairs: &mut [PairResult]) -> Option<f64> {
-    let mut rates: Vec<f64> = pairs.iter().flat_map(|pair| pair.average_gbps.iter().flatten().copied()).collect();
-    let quartile = (3 * rates.len() / 4).min(rates.len().checked_sub(1)?);
-    let mark = SHARE_OF_QUARTILE * *rates.select_nth_unstable_by(quartile, f64::total_cmp).1;
-    for pair in pairs {
-        let is_slow =
-            |&rail: &usize| pair.average_gbps[rail].map_or(pair.slow_rails.contains(&rail), |gbps| gbps < mark);
-        pair.slow_rails = (0..pair.average_gbps.len()).filter(is_slow).collect();
-    }
-    Some(mark)
+/// Gives every node's rails the places that they have on a usual node, and names those that have none there.
+pub fn align(nodes: &[Vec<RailEnd>], expected: usize) -> Vec<(Vec<Option<RailEnd>>, Vec<String>)> {
+    let count = usual(nodes.iter().map(Vec::len).filter(|&count| count > 0)).unwrap_or(0);
+    let complete = nodes.iter().find(|rails| rails.len() == count.max(expected));
+    let reference = complete.or(nodes.iter().find(|rails| rails.len() == count)).map_or(&[][..], Vec::as_slice);
+    let placed = |rails: &Vec<RailEnd>| {
+        let mut placed: Vec<_> = pairing::pair(reference, rails, expected).into_iter().map(|[_, own]| own).collect();
+        let surplus = placed.split_off(reference.len().max(expected));
+        (placed, surplus.iter().flatten().map(RailEnd::name).collect())
+    };
+    nodes.iter().map(placed).collect()
 }
 
 /// The rails of every member that stayed to the end, and the conclusion.
@@ -50,12 +49,23 @@ pub fn judge(members: &[Member], pairs: &[PairResult], criteria: &Criteria) -> (
     for index in 0..members.iter().map(|member| member.rails.len()).max().unwrap_or(0) {
         let blame = blame(members.len(), pairs, index);
         conclusion.extend(conclude(&blame, members, index));
+        let usual_rate = usual(members.iter().filter_map(|member| member.rails[index].as_ref()?.nic.rate_gbps));
         for (member, rank) in members.iter().zip(0..).filter(|(member, _)| !member.is_lost) {
             let (end, record) = (member.rails[index].as_ref(), blame.records[rank as usize]);
             let mut reasons = criteria.faults(end, &member.name).reasons;
+            if let Some((rate, usual)) = end
+                .and_then(|end| end.nic.rate_gbps)
+                .zip(usual_rate)
+                .filter(|(rate, usual)| rate < usual && reasons.is_empty())
+            {
+                reasons.push(format!("It runs at {rate} Gb/s, and most of its like at {usual}."));
+            }
             let is_undecided = blame.unexplained.iter().any(|&(one, other)| one == rank || other == rank);
             if blame.culprits.contains(&rank) || (blame.is_general && record.partners > 0) {
-                reasons.push(format!("It is slow with {} of its {} partners.", record.slow_partners, record.partners));
+                reasons.push(format!(
+                    "It is slow, or does not work, with {} of its {} partners.",
+                    record.slow_partners, record.partners
+                ));
             } else if is_undecided && 2 * record.slow_partners >= record.partners {
                 reasons.push("It is in a slow pair, and too few others tell which end is at fault.".to_owned());
             } else if record.partners == 0 && reasons.is_empty() {
@@ -92,9 +102,13 @@ fn conclude(blame: &Blame, members: &[Member], index: usize) -> Vec<String> {
             )
         })
         .collect();
+    if !blame.cut_off.is_empty() {
+        let group = blame.cut_off.iter().take(MOST_PAIRS_NAMED).map(|&rank| members[rank as usize].name.as_str());
+        sentences.push(format!("On rail {index}, {} nodes do well with one another and not with the rest, such as {}. Suspect their switch's uplinks.", blame.cut_off.len(), comma_separated(group)));
+    }
     if blame.is_general {
         sentences.push(format!(
-            "Every pair is slow on rail {index}. Suspect the fabric, a setting that all nodes share, or the mark."
+            "Every pair is slow on rail {index}. Suspect any error above, the fabric, a setting that all nodes share, or the mark."
         ));
     }
     if !blame.unexplained.is_empty() {

@@ -10,6 +10,7 @@ use super::{Native, PROMPTLY};
 use crate::control::READ_TICK;
 use crate::error::{Error, Result};
 use crate::host::signals;
+use crate::measurement::Reading;
 use crate::measurement::node::{RailEnd, Survey};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,12 +39,6 @@ pub struct Order {
     pub port: u16,
     /// The sender's and the receiver's end of each rail to use.
     pub rails: Vec<[RailEnd; 2]>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Reading {
-    pub gbps: f64,
-    pub ceiling_gbps: Option<f64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 use std::ptr::{null, null_mut};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 
@@ -124,7 +124,11 @@ impl Context {
             call!(cuDeviceGet(&mut device, gpu.ordinal.into()))?;
             call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
         }
-        Ok(Arc::new(Self { device, context }))
+        let context = Arc::new(Self { device, context });
+        if let Some(kept) = kept().as_mut().filter(|kept| kept.iter().all(|other| other.device != device)) {
+            kept.push(context.clone());
+        }
+        Ok(context)
     }
 
     /// The driver's calls act on the calling thread's context, so each use starts here.
@@ -145,5 +149,26 @@ impl Drop for Context {
     fn drop(&mut self) {
         // SAFETY: all that was made in the context holds an `Arc` of it, so none of that is left.
         let _ = unsafe { call!(cuDevicePrimaryCtxRelease_v2(self.device)) };
+    }
+}
+
+fn kept() -> MutexGuard<'static, Option<Vec<Arc<Context>>>> {
+    static KEPT: Mutex<Option<Vec<Arc<Context>>>> = Mutex::new(None);
+    KEPT.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// While it lives, a context outlasts the run that made it. The driver is slow to make one.
+pub struct KeptContexts(());
+
+impl KeptContexts {
+    pub fn new() -> Self {
+        *kept() = Some(Vec::new());
+        Self(())
+    }
+}
+
+impl Drop for KeptContexts {
+    fn drop(&mut self) {
+        *kept() = None;
     }
 }

@@ -48,8 +48,12 @@ impl Accept {
         benchmark.contact.connect_timeout = benchmark.contact.connect_timeout.min(LATER_CONNECT_TIMEOUT);
         benchmark.request.plan =
             self.plan(check, if near.nic.software || far.nic.software { &SOFT_ROCE } else { &HARDWARE });
-        benchmark.request.placement =
-            PeerPlacement { device: Some(far.nic.name.clone()), port: Some(far.nic.port), memory: Some(memory(far)) };
+        benchmark.request.placement = PeerPlacement {
+            device: Some(far.nic.name.clone()),
+            port: Some(far.nic.port),
+            memory: Some(memory(far)),
+            ..reach.request.placement
+        };
         let placement = &mut benchmark.placement;
         (placement.device, placement.port) = (Some(near.nic.name.clone()), Some(near.nic.port));
         placement.memory = memory(near).into();

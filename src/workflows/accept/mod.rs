@@ -11,7 +11,9 @@ use crate::analysis::acceptance::Criteria;
 use crate::analysis::cluster::schedule::Pattern;
 use crate::error::Result;
 use crate::host::launcher::Launch;
+use crate::measurement::Finding;
 use crate::measurement::saved::Check;
+use crate::memory::cuda;
 use crate::plan::CudaMemory;
 
 pub struct Accept {
@@ -40,7 +42,14 @@ pub enum Scope {
     },
 }
 
+impl Accept {
+    fn tests_gpus(&self) -> bool {
+        self.checks.iter().any(|check| check.gpu)
+    }
+}
+
 pub fn run(accept: &Accept) -> Result<Exit> {
+    let _contexts = cuda::KeptContexts::new();
     match &accept.scope {
         Scope::TwoNodes { ssh } => two_nodes::run(accept, ssh.as_deref()),
         Scope::Cluster { launch, pattern, open } => cluster::run(accept, launch, *pattern, *open),
@@ -51,4 +60,16 @@ pub fn run(accept: &Accept) -> Result<Exit> {
 fn note_on_cpus(name: &str, cpus: usize, rails: usize) -> Option<String> {
     (cpus < rails)
         .then(|| format!("{name} may use {cpus} CPUs for {rails} rails at once, which can make them look slow."))
+}
+
+/// Every check of a rail tends to find the same.
+fn add_new(known: &mut Vec<Finding>, found: impl IntoIterator<Item = Finding>) {
+    for finding in found {
+        if !known
+            .iter()
+            .any(|other| (&other.code, &other.subject, &other.end) == (&finding.code, &finding.subject, &finding.end))
+        {
+            known.push(finding);
+        }
+    }
 }

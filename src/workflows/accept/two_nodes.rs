@@ -1,12 +1,12 @@
 //! Accepts this node and one other: each rail alone, and then all at once.
 
-use super::{Accept, note_on_cpus, ssh};
+use super::{Accept, add_new, note_on_cpus, ssh};
 use crate::analysis::acceptance::{pairing, sum_up};
-use crate::analysis::explain::explain;
+
 use crate::analysis::{ceiling, node_findings};
 use crate::error::{Result, fail};
 use crate::host::{affinity, signals};
-use crate::measurement::Finding;
+
 use crate::measurement::node::{RailEnd, Survey};
 use crate::measurement::saved::{Acceptance, Check, CheckResult, End, Verdict};
 use crate::report;
@@ -97,6 +97,10 @@ fn run_check(
     let (benchmarks, rails): (Vec<_>, Vec<_>) = with_benchmark.unzip();
     let trials = Trial::side_by_side(&benchmarks, || {});
     signals::check()?;
+    // With the server gone, no rail is to blame.
+    if let (true, Peer::Server(host)) = (trials.iter().any(|trial| trial.error.is_some()), &reach.peer) {
+        client::call(reach, host)?.ask_for_survey()?;
+    }
     for (rail, trial) in rails.into_iter().zip(trials) {
         let figures = trial
             .setup
@@ -105,9 +109,11 @@ fn run_check(
         let trouble = trial.outcome().err().map(|error| error.to_string());
         let device = rail.names[0].as_deref().unwrap_or_default();
         let result = accept.criteria.judge(device, check, figures.collect(), trouble);
-        if let Some(setup) = trial.setup.as_ref().filter(|_| result.verdict == Verdict::Fail) {
-            add_new(&mut acceptance.findings, explain(setup, &trial.rows, acceptance.loopback).findings);
-        }
+        let loopback = acceptance.loopback;
+        add_new(
+            &mut acceptance.findings,
+            if result.verdict == Verdict::Fail { trial.findings(loopback) } else { trial.hardware_faults(loopback) },
+        );
         rail.checks.push(result);
         match trial.error {
             Some(_) if check.gpu => rail.gpu_is_broken = true,
@@ -116,18 +122,6 @@ fn run_check(
         }
     }
     Ok(())
-}
-
-/// Every check of a rail tends to find the same.
-fn add_new(known: &mut Vec<Finding>, found: Vec<Finding>) {
-    for finding in found {
-        if !known
-            .iter()
-            .any(|other| (&other.code, &other.subject, &other.end) == (&finding.code, &finding.subject, &finding.end))
-        {
-            known.push(finding);
-        }
-    }
 }
 
 fn describe_nodes(acceptance: &mut Acceptance, surveys: [&Survey; 2]) {
@@ -147,7 +141,9 @@ fn find_rails(accept: &Accept, surveys: [&Survey; 2], notes: &mut Vec<String>) -
         let [(ours, surplus), (theirs, _)] = surveys.map(|survey| pairing::rails_of(&survey.node, criteria));
         if !surplus.is_empty() {
             let names = comma_separated(surplus.iter().map(RailEnd::name));
-            notes.push(format!("The profile's rails are all there, so these slower ports are left out: {names}."));
+            notes.push(format!(
+                "These ports are far from the GPUs, or slower cards, so they are none of the profile's rails: {names}."
+            ));
         }
         pairs = pairing::pair(&ours, &theirs, expected);
     }
@@ -173,7 +169,7 @@ fn notes(accept: &Accept, rails: &[Rail], loopback: bool) -> Vec<String> {
     let ends = || rails.iter().filter_map(|rail| rail.ends.as_ref());
     let nics = || ends().flatten().map(|end| &end.nic);
     let rates = || nics().filter_map(|nic| nic.rate_gbps);
-    let wants_gpus = accept.checks.iter().any(|check| check.gpu);
+    let wants_gpus = accept.tests_gpus();
     let notes = [
         (
             nics().any(|nic| nic.software),
@@ -183,6 +179,10 @@ fn notes(accept: &Accept, rails: &[Rail], loopback: bool) -> Vec<String> {
         (
             wants_gpus && ends().any(|ends| !accept.has_gpu(ends)),
             "A rail with no GPU at either end is tested from host memory only.",
+        ),
+        (
+            wants_gpus && accept.gpu.is_none() && ends().any(|[near, far]| near.gpu.is_some() != far.gpu.is_some()),
+            "Only one of the nodes has GPUs, so the GPU checks use host memory on the other.",
         ),
         (
             accept.criteria.rate_gbps.is_none() && rates().reduce(f64::min) < rates().reduce(f64::max),

@@ -3,22 +3,26 @@
 use std::collections::BTreeSet;
 
 use super::muster::{Arrival, muster};
+use super::roster::enrol;
+use crate::analysis::cluster::marks::{self, Flow};
 use crate::analysis::cluster::schedule::{Pattern, Step, retests};
 use crate::analysis::cluster::{self, Member};
-use crate::analysis::node_findings::about_node;
 use crate::control::Dialect;
-use crate::control::roll::{Order, Reading, Roll};
+use crate::control::roll::{Order, Roll};
 use crate::error::{Error, Result, fail};
 use crate::host::launcher::Launch;
 use crate::host::signals;
-use crate::measurement::saved::{Cluster, ClusterNode, PairResult, Verdict};
+use crate::measurement::Finding;
+use crate::measurement::saved::{Cluster, Verdict};
+use crate::plan::Role;
 use crate::report;
+use crate::text::comma_separated;
 use crate::units::format_figure;
-use crate::workflows::accept::{Accept, note_on_cpus};
+use crate::workflows::accept::{Accept, add_new};
 use crate::workflows::progress::Progress;
 use crate::workflows::server::Listener;
 use crate::workflows::sink::{Ending, Sink};
-use crate::workflows::{Contact, Exit, console, trial};
+use crate::workflows::{Contact, Exit, console};
 
 /// Up to this many ranks, all pairs take about a minute.
 const MOST_FOR_ALL_PAIRS: u32 = 16;
@@ -27,7 +31,7 @@ pub struct Coordinator<'a> {
     accept: &'a Accept,
     sink: Sink,
     listener: Listener,
-    size: u32,
+    launch: &'a Launch,
     open: bool,
 }
 
@@ -42,24 +46,26 @@ struct Job<'a> {
 }
 
 impl<'a> Coordinator<'a> {
-    pub fn new(accept: &'a Accept, launch: &Launch, open: bool) -> Result<Self> {
+    pub fn new(accept: &'a Accept, launch: &'a Launch, open: bool) -> Result<Self> {
         let sink = Sink::claim(&accept.template.outputs.targets)?;
         let listener = Listener::bind(&Contact { bind_address: None, ..accept.template.contact.clone() })?;
-        Ok(Self { accept, sink, listener, size: launch.size, open })
+        Ok(Self { accept, sink, listener, launch, open })
     }
 
     pub fn run(self, pattern: Option<Pattern>) -> Result<Exit> {
         let pattern =
-            pattern.unwrap_or(if self.size <= MOST_FOR_ALL_PAIRS { Pattern::AllPairs } else { Pattern::Quick });
-        let mut job = Job::new(self.accept, muster(self.listener, &self.accept.template.contact, self.open, self.size));
+            pattern.unwrap_or(if self.launch.size <= MOST_FOR_ALL_PAIRS { Pattern::AllPairs } else { Pattern::Quick });
+        let arrivals = muster(self.listener, &self.accept.template.contact, self.open, self.launch.size);
+        let (members, cluster) = enrol(self.accept, &arrivals, self.launch.local_size as usize);
+        let mut job = Job { accept: self.accept, arrivals, members, cluster, has_marks: false };
         let outcome = job.run(pattern);
-        let Job { arrivals, cluster, .. } = job.judged(pattern);
+        let Job { arrivals, cluster, .. } = job.judged(pattern, outcome.is_ok());
         cluster.notes.iter().for_each(|note| console::note(note));
         self.sink.show(&report::cluster::render(&cluster))?;
         let failed = cluster.nodes.iter().filter(|node| node.verdict == Verdict::Fail).count();
         let slow = cluster.pairs.iter().filter(|pair| !pair.slow_rails.is_empty()).count();
         let shortfall = (failed + slow > 0)
-            .then(|| format!("{failed} of {} nodes did not pass, and {slow} pairs were slow.", self.size));
+            .then(|| format!("{failed} of {} nodes did not pass, and {slow} pairs were slow.", self.launch.size));
         // The files come first, because a launcher may end this rank once the others have gone.
         let exit = self.sink.finish("cluster", Ending::new(outcome.err(), shortfall), cluster);
         arrivals.iter().flatten().for_each(|arrival| _ = arrival.channel.tell(Roll::Dismiss));
@@ -68,39 +74,6 @@ impl<'a> Coordinator<'a> {
 }
 
 impl<'a> Job<'a> {
-    fn new(accept: &'a Accept, arrivals: Vec<Option<Arrival>>) -> Self {
-        let mut cluster = Cluster { local: trial::this_end(), profile: accept.profile.clone(), ..Cluster::default() };
-        let (mut members, mut rails, mut surveyed) = (Vec::new(), Vec::new(), BTreeSet::new());
-        for (arrival, rank) in arrivals.iter().zip(0..) {
-            let host = arrival.as_ref().map(|arrival| arrival.joining.host.clone()).unwrap_or_default();
-            let name = if host.is_empty() { format!("rank {rank}") } else { format!("{host} (rank {rank})") };
-            let offer = arrival.as_ref().map(|arrival| &arrival.joining.offer);
-            let reason = match offer {
-                None => {
-                    Some("It never called rank 0. See its output, and check the token and the firewall.".to_owned())
-                }
-                Some(Err(reason)) => Some(reason.clone()),
-                Some(Ok(offer)) => accept.criteria.missing_gpus(&offer.survey.node, &name),
-            };
-            let offer = offer.and_then(|offer| offer.as_ref().ok());
-            if let Some(offer) = offer.filter(|_| surveyed.insert(host.clone())) {
-                cluster.findings.extend(about_node(&offer.survey.node).into_iter().map(|finding| finding.on(&host)));
-                cluster.notes.extend(note_on_cpus(&name, offer.cpus, offer.rails.len()));
-            }
-            rails.push(offer.map(|offer| offer.rails.clone()).unwrap_or_default());
-            members.push(Member { name, rails: Vec::new(), is_lost: offer.is_none() });
-            cluster.nodes.push(ClusterNode { rank, host, verdict: Verdict::Pass, reason });
-        }
-        for (member, rails) in members.iter_mut().zip(cluster::align(&rails, accept.criteria.rails.unwrap_or(1))) {
-            member.rails = rails;
-        }
-        let has_gpu = accept.gpu.is_some() || rails.iter().flatten().any(|end| end.gpu.is_some());
-        let memory =
-            if has_gpu && accept.checks.iter().any(|check| check.gpu) { "each rail's GPU" } else { "host memory" };
-        cluster.notes.push(format!("Each pair writes from {memory}, on all its rails at once."));
-        Self { accept, arrivals, members, cluster, has_marks: false }
-    }
-
     fn present(&self) -> Vec<u32> {
         self.members.iter().zip(0..).filter(|(member, _)| !member.is_lost).map(|(_, rank)| rank).collect()
     }
@@ -193,40 +166,34 @@ impl<'a> Job<'a> {
                 Roll::Readings(readings) if readings.len() == places.len() => Ok(readings),
                 _ => Err(channel.out_of_turn()),
             });
-            flows.extend(readings.map(|readings| (from, to, places.into_iter().zip(readings).collect::<Vec<_>>())));
-        }
-        // The senders of an incast share one link, so it is their sum that must reach the mark.
-        let mut sums = vec![0.0; self.members[0].rails.len()];
-        for (place, reading) in flows.iter().flat_map(|(_, _, readings)| readings) {
-            sums[*place] += reading.as_ref().map_or(0.0, |reading| reading.gbps);
-        }
-        for (from, to, readings) in flows {
-            let mut pair = PairResult {
-                round: step.round,
+            flows.extend(readings.map(|readings| Flow {
                 from,
                 to,
-                average_gbps: vec![None; sums.len()],
-                slow_rails: Vec::new(),
-                error: None,
+                readings: places.into_iter().zip(readings).collect(),
+            }));
+        }
+        // What an interruption broke off was not slow.
+        if !signals::interrupted() {
+            self.record(step.round, &flows, pattern == Pattern::Incast);
+        }
+    }
+
+    fn record(&mut self, round: u32, flows: &[Flow], is_incast: bool) {
+        let (criteria, rails, cluster) = (&self.accept.criteria, self.members[0].rails.len(), &mut self.cluster);
+        self.has_marks |= flows.iter().any(|flow| flow.has_mark(criteria));
+        cluster.pairs.extend(marks::judge_step(round, flows, rails, criteria, is_incast));
+        if is_incast {
+            let sums = marks::totals(flows, rails).into_iter().map(|(sum, _)| format_figure(sum));
+            cluster.notes.push(format!("The receiver's rails took in {} Gb/s.", comma_separated(sums)));
+        }
+        for flow in flows {
+            let faults =
+                flow.readings.iter().flat_map(|(_, reading)| reading.iter().flat_map(|reading| reading.faults.clone()));
+            let on_host = |fault: Finding| {
+                let rank = if fault.end.as_deref() == Some(Role::Server.name()) { flow.to } else { flow.from };
+                fault.on(&cluster.nodes[rank as usize].host)
             };
-            for (place, reading) in readings {
-                let is_slow = match reading {
-                    Ok(Reading { gbps, ceiling_gbps }) => {
-                        let (mark, judged) = (
-                            self.accept.criteria.mark(ceiling_gbps),
-                            if pattern == Pattern::Incast { sums[place] } else { gbps },
-                        );
-                        (pair.average_gbps[place], self.has_marks) = (Some(gbps), self.has_marks || mark.is_some());
-                        mark.is_some_and(|(mark, _)| judged < mark)
-                    }
-                    Err(error) => {
-                        pair.error.get_or_insert(error);
-                        true
-                    }
-                };
-                pair.slow_rails.extend(is_slow.then_some(place));
-            }
-            self.cluster.pairs.push(pair);
+            add_new(&mut cluster.findings, faults.map(on_host));
         }
     }
 
@@ -240,12 +207,10 @@ impl<'a> Job<'a> {
         self.call_roll();
         let is_lost = |rank: u32| self.members[rank as usize].is_lost;
         self.cluster.pairs.retain(|pair| pair.slow_rails.is_empty() || !(is_lost(pair.from) || is_lost(pair.to)));
-        (!self.has_marks && pattern != Pattern::Incast)
-            .then(|| cluster::mark_outliers(&mut self.cluster.pairs))
-            .flatten()
+        (!self.has_marks && pattern != Pattern::Incast).then(|| marks::mark_outliers(&mut self.cluster.pairs)).flatten()
     }
 
-    fn judged(mut self, pattern: Pattern) -> Self {
+    fn judged(mut self, pattern: Pattern, is_complete: bool) -> Self {
         let relative_mark = self.settle(pattern);
         let Self { cluster, members, accept, .. } = &mut self;
         cluster.notes.extend(relative_mark.map(|gbps| {
@@ -256,7 +221,7 @@ impl<'a> Job<'a> {
         let failing: BTreeSet<_> =
             cluster.rails.iter().filter(|rail| rail.verdict == Verdict::Fail).map(|rail| rail.rank).collect();
         for node in &mut cluster.nodes {
-            node.verdict = Verdict::passed_if(node.reason.is_none() && !failing.contains(&node.rank));
+            node.verdict = Verdict::passed_if(is_complete && node.reason.is_none() && !failing.contains(&node.rank));
         }
         self
     }

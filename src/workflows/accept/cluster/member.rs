@@ -6,13 +6,14 @@ use std::thread;
 use crate::analysis::acceptance::pairing;
 use crate::analysis::ceiling;
 use crate::control::Native;
-use crate::control::roll::{Joining, Offering, Order, Reading, Roll};
+use crate::control::roll::{Joining, Offering, Order, Roll};
 use crate::error::{Result, fail, failure};
 use crate::host::launcher::Launch;
-use crate::host::{self, affinity};
+use crate::host::{self, affinity, signals};
+use crate::measurement::Reading;
 use crate::measurement::node::{Node, RailEnd};
 use crate::measurement::saved::{Check, CheckKind};
-use crate::plan::Placement;
+use crate::plan::{MemoryKind, Placement};
 use crate::runner;
 use crate::workflows::accept::Accept;
 use crate::workflows::benchmark::Peer;
@@ -25,12 +26,7 @@ pub fn run(accept: &Accept, launch: &Launch, first_host: &str, open: bool) -> Re
     let own = &accept.template.placement;
     let service = Serve {
         contact: Contact { port: 0, ..accept.template.contact.clone() },
-        placement: Placement {
-            gid_index: own.gid_index,
-            pkey_index: own.pkey_index,
-            affinity: own.affinity.clone(),
-            ..Placement::default()
-        },
+        placement: Placement { gid_index: own.gid_index, affinity: own.affinity.clone(), ..Placement::default() },
         open,
         // In an incast every rail of every other rank calls at once.
         most_runs: 64 * launch.size as usize,
@@ -57,9 +53,21 @@ pub fn run(accept: &Accept, launch: &Launch, first_host: &str, open: bool) -> Re
     })
 }
 
+fn check(accept: &Accept) -> Check {
+    Check { test: CheckKind::Write, gpu: accept.tests_gpus(), together: true }
+}
+
 fn offer(accept: &Accept, launch: &Launch, port: u16) -> Result<Offering> {
     let survey = runner::survey(None)?;
-    Ok(Offering { port, rails: own_rails(accept, launch, &survey.node)?, survey, cpus: affinity::current_cpus().len() })
+    let rails = own_rails(accept, launch, &survey.node)?;
+    // A GPU that the launcher hides is this rank's trouble, and must not look like a slow NIC.
+    for end in rails.iter().filter(|end| !accept.criteria.faults(Some(end), "").cannot_run) {
+        let benchmark = accept.benchmark(&accept.template, &[end.clone(), end.clone()], check(accept));
+        if matches!(benchmark.placement.memory, MemoryKind::Cuda(_)) {
+            client::check_placement(&benchmark)?;
+        }
+    }
+    Ok(Offering { port, rails, survey, cpus: affinity::current_cpus().len() })
 }
 
 /// Ranks on one host divide its rails among them, unless each was given its own.
@@ -71,7 +79,14 @@ fn own_rails(accept: &Accept, launch: &Launch, node: &Node) -> Result<Vec<RailEn
         return accept.rails.iter().map(named).collect();
     }
     let rails = pairing::rails_of(node, &accept.criteria).0;
-    let share = (rails.len() / launch.local_size as usize).max(1);
+    let ranks = launch.local_size as usize;
+    if rails.len() > ranks && !rails.len().is_multiple_of(ranks) {
+        fail!(
+            "{ranks} ranks cannot share this host's {} rails evenly. Change their number, or give each one -d.",
+            rails.len()
+        );
+    }
+    let share = (rails.len() / ranks).max(1);
     Ok(rails.iter().cycle().skip(share * launch.local_rank as usize).take(share).cloned().collect())
 }
 
@@ -89,11 +104,12 @@ fn write(accept: &Accept, coordinator: &Native, order: &Order, first_host: &str)
     let mut reach = accept.template.clone();
     reach.peer = Peer::Server(order.host.map_or(first_host.to_owned(), |address| address.to_string()));
     reach.contact.port = order.port;
-    let check = Check { test: CheckKind::Write, gpu: accept.checks.iter().any(|check| check.gpu), together: true };
-    let benchmarks: Vec<_> = order.rails.iter().map(|ends| accept.benchmark(&reach, ends, check)).collect();
+
+    let benchmarks: Vec<_> = order.rails.iter().map(|ends| accept.benchmark(&reach, ends, check(accept))).collect();
     let mut signal = Ok(Roll::Go);
     let trials =
         Trial::side_by_side(&benchmarks, || signal = coordinator.tell(Roll::Armed).and_then(|()| coordinator.hear()));
+    signals::check()?;
     if signal? != Roll::Go {
         return Err(coordinator.out_of_turn());
     }
@@ -104,6 +120,7 @@ fn write(accept: &Accept, coordinator: &Native, order: &Order, first_host: &str)
         Ok(Reading {
             gbps: figures.average_gbps.unwrap_or(0.0),
             ceiling_gbps: figures.ceiling.map(|ceiling| ceiling.gbps),
+            faults: trial.hardware_faults(false),
         })
     };
     coordinator.tell(Roll::Readings(trials.iter().map(reading).collect()))

@@ -3,6 +3,7 @@
 mod coordinator;
 mod member;
 mod muster;
+mod roster;
 
 use std::thread;
 
@@ -11,16 +12,21 @@ use crate::analysis::cluster::schedule::Pattern;
 use crate::control::auth::TOKEN_VARIABLE;
 use crate::error::{Result, refuse};
 use crate::host::launcher::Launch;
-use crate::host::{self, affinity};
+use crate::host::{self, affinity, signals};
 use crate::plan::Affinity;
-use crate::workflows::Exit;
 use crate::workflows::benchmark::Peer;
+use crate::workflows::{Exit, console};
 
 pub fn run(accept: &Accept, launch: &Launch, pattern: Option<Pattern>, open: bool) -> Result<Exit> {
     if accept.template.contact.token.is_none() && !open && !launch.is_on_one_host() {
         refuse!(
             "ranks on several hosts let strangers register memory. Give all of them one token, with --token_file or \
              {TOKEN_VARIABLE} (for mpirun, add `-x {TOKEN_VARIABLE}`), or say --open."
+        );
+    }
+    if launch.local_size > 1 && !launch.is_on_one_host() && accept.rails.is_empty() {
+        refuse!(
+            "a rank tests all the rails of its node. Start one on each: `srun --ntasks-per-node 1`, or `mpirun --map-by ppr:1:node`."
         );
     }
     let Peer::Server(first_host) = &accept.template.peer else {
@@ -31,14 +37,18 @@ pub fn run(accept: &Accept, launch: &Launch, pattern: Option<Pattern>, open: boo
         affinity::use_every_cpu();
     }
     host::allow_most_open_files();
+    // Only rank 0 gives a verdict: a launcher ends the job at the first other status, before rank 0 can report.
+    let take_part = |first_host| match member::run(accept, launch, first_host, open) {
+        Err(error) if !signals::interrupted() => console::complain(&error),
+        _ => {}
+    };
     if launch.rank != 0 {
-        // Only rank 0 gives the verdict, because a launcher ends the job at the first other status.
-        return member::run(accept, launch, first_host, open).map(|()| Exit::Done);
+        take_part(first_host);
+        return signals::check().map(|()| Exit::Done);
     }
     let coordinator = coordinator::Coordinator::new(accept, launch, open)?;
     thread::scope(|scope| {
-        // What goes wrong there reaches the coordinator as it would from any member.
-        scope.spawn(|| member::run(accept, launch, "127.0.0.1", open));
+        scope.spawn(|| take_part(if accept.template.contact.ipv6_only { "::1" } else { "127.0.0.1" }));
         coordinator.run(pattern)
     })
 }
