@@ -117,7 +117,7 @@ impl AcceptFlags {
             self.test.control.connect_timeout.get_or_insert(CLUSTER_CONNECT_TIMEOUT);
         }
         let template = suite::template(self.test)?;
-        let gpu = if let MemoryKind::Cuda(memory) = &template.placement.memory { Some(memory.clone()) } else { None };
+        let gpu = if let MemoryKind::Gpu(memory) = &template.placement.memory { Some(memory.clone()) } else { None };
         let profile = self.profile.map(|name| name.display().to_string());
         Ok(Accept { template, criteria, profile, rails, checks, gpu, scope })
     }

@@ -2,7 +2,7 @@
 
 use super::flags::Flags;
 use crate::error::{Error, Result};
-use crate::plan::{CudaKind, Plan, Tool};
+use crate::plan::{GpuKind, Plan, Tool};
 use crate::report::Figure;
 
 /// Refuses an option whose companion is missing, or that another contradicts.
@@ -13,7 +13,7 @@ pub fn check_companions(flags: &Flags, tool: Tool) -> Result<()> {
     let shapes_gpu = cuda.use_cuda_dmabuf || cuda.use_cuda_pcie_mapping || cuda.cuda_mem_type.is_some();
     let shapes_rate = rate.rate_units.is_some() || rate.rate_limit_type.is_some() || rate.burst_size.is_some();
     let memories = [memory.use_hugepages, memory.mmap.is_some(), has_gpu].into_iter().filter(|&given| given).count();
-    let is_device_memory = cuda.cuda_mem_type.unwrap_or_default() == CudaKind::Device;
+    let is_device_memory = cuda.cuda_mem_type.unwrap_or_default() == GpuKind::Device;
     let ungreeted = control.dont_xchg_versions;
     let mistakes = [
         (test.loopback && host.is_some(), "--loopback runs both ends here. Leave out the host, or --loopback."),

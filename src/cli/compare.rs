@@ -5,7 +5,7 @@ use clap::Parser;
 use super::flags::Flags;
 use super::{suite, values};
 use crate::error::{Result, refuse};
-use crate::plan::{CudaMemory, GpuChoice, MemoryKind};
+use crate::plan::{GpuChoice, GpuMemory, MemoryKind};
 use crate::workflows::compare::Compare;
 
 pub const OWN_OPTIONS: &[&str] = &[
@@ -42,12 +42,12 @@ impl CompareFlags {
             self.test.cuda.use_cuda.get_or_insert(GpuChoice::Nearest);
         }
         let template = suite::template(self.test)?;
-        let near = if let MemoryKind::Cuda(memory) = &template.placement.memory {
+        let near = if let MemoryKind::Gpu(memory) = &template.placement.memory {
             memory.clone()
         } else {
-            CudaMemory::default()
+            GpuMemory::default()
         };
-        let far = CudaMemory { gpu: self.peer_gpu.unwrap_or_default(), ..near.clone() };
+        let far = GpuMemory { gpu: self.peer_gpu.unwrap_or_default(), ..near.clone() };
         Ok(Compare { template, gpus: [near, far] })
     }
 }

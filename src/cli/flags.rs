@@ -7,7 +7,7 @@ use clap::{Args, Parser};
 
 use super::values::{self, List, RateUnit, byte, count, ranged};
 use crate::fabric::LinkLayer;
-use crate::plan::{AtomicKind, CudaKind, GpuChoice, Pacer, PeerMemory, Sizes, Transport};
+use crate::plan::{AtomicKind, GpuChoice, GpuKind, Pacer, PeerMemory, Sizes, Transport};
 use crate::report::Figure;
 use crate::units::{parse_bytes, parse_duration};
 
@@ -291,8 +291,8 @@ pub struct CudaFlags {
     #[arg(long)]
     pub use_cuda_pcie_mapping: bool,
     /// device (0), managed (1), pinned (2), registered (3), pageable (4) or staged; only device is GPUDirect
-    #[arg(long, value_name = "KIND", value_parser = values::cuda_kind)]
-    pub cuda_mem_type: Option<CudaKind>,
+    #[arg(long, value_name = "KIND", value_parser = values::gpu_kind)]
+    pub cuda_mem_type: Option<GpuKind>,
 }
 
 #[derive(Args)]

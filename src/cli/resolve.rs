@@ -8,7 +8,7 @@ use super::plan::{given, plan};
 use crate::control::Request;
 use crate::error::{Result, refuse};
 use crate::host::clock::Clock;
-use crate::plan::{Affinity, CudaMemory, MemoryKind, PeerPlacement, Placement, Tool};
+use crate::plan::{Affinity, GpuMemory, GpuRuntime, MemoryKind, PeerPlacement, Placement, Tool};
 use crate::report::Style;
 use crate::units::BandwidthUnit;
 use crate::workflows::Contact;
@@ -36,7 +36,8 @@ pub fn benchmark(tool: Tool, as_perftest: bool, flags: Flags, mut notes: Vec<Str
             Some(path) => MemoryKind::File { path, offset: memory.mmap_offset.unwrap_or(0) },
             None if memory.use_hugepages => MemoryKind::HugePages,
             None => cuda.use_cuda.or(cuda.use_cuda_bus_id).map_or(MemoryKind::Host, |gpu| {
-                MemoryKind::Cuda(CudaMemory {
+                MemoryKind::Gpu(GpuMemory {
+                    runtime: GpuRuntime::Cuda,
                     gpu,
                     kind: cuda.cuda_mem_type.unwrap_or_default(),
                     only_dmabuf: cuda.use_cuda_dmabuf,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::analysis::cluster::schedule::Pattern;
 use crate::fabric::{LinkLayer, MTUS};
-use crate::plan::{AtomicKind, CudaKind, CudaMemory, GpuChoice, Pacer, PeerMemory, Sizes, Transport};
+use crate::plan::{AtomicKind, GpuChoice, GpuKind, GpuMemory, Pacer, PeerMemory, Sizes, Transport};
 use crate::report::Figure;
 use crate::text::comma_separated;
 use crate::units::{self, MIB};
@@ -84,7 +84,7 @@ fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Parsed<T> {
 
 pub fn transport(text: &str) -> Parsed<Transport> {
     let is_known = ["XRC", "DC", "SRD", "RawEth"].iter().any(|name| name.eq_ignore_ascii_case(text));
-    let choice = one_of(text, &[("RC", Transport::Rc), ("UC", Transport::Uc), ("UD", Transport::Ud)]);
+    let choice = one_of(text, &Transport::ALL.map(|transport| (transport.name(), transport)));
     choice.map_err(|advice| if is_known { format!("rdmaperf does not offer that transport; {advice}") } else { advice })
 }
 
@@ -151,17 +151,17 @@ pub fn gpu_address(text: &str) -> Parsed<GpuChoice> {
 }
 
 /// perftest's numbers are places in this list.
-const CUDA_KINDS: [(&str, CudaKind); 6] = [
-    ("device", CudaKind::Device),
-    ("managed", CudaKind::Managed),
-    ("pinned", CudaKind::Pinned),
-    ("registered", CudaKind::Registered),
-    ("pageable", CudaKind::Pageable),
-    ("staged", CudaKind::Staged),
+const GPU_KINDS: [(&str, GpuKind); 6] = [
+    ("device", GpuKind::Device),
+    ("managed", GpuKind::Managed),
+    ("pinned", GpuKind::Pinned),
+    ("registered", GpuKind::Registered),
+    ("pageable", GpuKind::Pageable),
+    ("staged", GpuKind::Staged),
 ];
 
-pub fn cuda_kind(text: &str) -> Parsed<CudaKind> {
-    ranged::<usize, 0, 4>(text).map(|number| CUDA_KINDS[number].1).or_else(|_| one_of(text, &CUDA_KINDS))
+pub fn gpu_kind(text: &str) -> Parsed<GpuKind> {
+    ranged::<usize, 0, 4>(text).map(|number| GPU_KINDS[number].1).or_else(|_| one_of(text, &GPU_KINDS))
 }
 
 pub fn peer_memory(text: &str) -> Parsed<PeerMemory> {
@@ -169,12 +169,10 @@ pub fn peer_memory(text: &str) -> Parsed<PeerMemory> {
     let kind = match kind.to_ascii_lowercase().as_str() {
         "host" if kind == text => return Ok(PeerMemory::Host),
         "hugepages" if kind == text => return Ok(PeerMemory::HugePages),
-        "cuda" | "gpu" => CudaKind::Device,
-        other => {
-            one_of(other, &CUDA_KINDS).map_err(|_| "give one of host, hugepages, cuda, staged, managed, pinned")?
-        }
+        "cuda" | "gpu" => GpuKind::Device,
+        other => one_of(other, &GPU_KINDS).map_err(|_| "give one of host, hugepages, cuda, staged, managed, pinned")?,
     };
-    Ok(PeerMemory::Cuda(CudaMemory { gpu: gpu(choice)?, kind, ..CudaMemory::default() }))
+    Ok(PeerMemory::Gpu(GpuMemory { gpu: gpu(choice)?, kind, ..GpuMemory::default() }))
 }
 
 pub fn sizes(text: &str) -> Parsed<Sizes> {

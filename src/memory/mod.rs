@@ -1,7 +1,7 @@
 //! The memory that messages come from and go to. Every kind becomes one [`Buffer`].
 #![allow(unsafe_code)]
 
-pub mod cuda;
+mod cuda;
 mod grant;
 mod host;
 mod mapping;
@@ -16,7 +16,7 @@ pub use host::{HostBuffer, SharedByte};
 
 use crate::error::{Result, failure};
 use crate::measurement::{GpuInUse, Registration};
-use crate::plan::MemoryKind;
+use crate::plan::{GpuRuntime, MemoryKind};
 use crate::units::MIB;
 use crate::verbs::Backing;
 
@@ -80,7 +80,21 @@ pub fn allocate(kind: &MemoryKind, gpu: Option<&GpuInUse>, length: u64) -> Resul
         (MemoryKind::Host, _) => Arc::new(HostBuffer::anonymous(length)?),
         (MemoryKind::HugePages, _) => Arc::new(HostBuffer::huge_pages(length)?),
         (MemoryKind::File { path, offset }, _) => Arc::new(HostBuffer::file(path, *offset, length)?),
-        (MemoryKind::Cuda(memory), Some(gpu)) => cuda::allocate(memory, gpu, length)?,
-        (MemoryKind::Cuda(_), None) => return Err(failure!("no GPU was chosen for CUDA memory.")),
+        (MemoryKind::Gpu(memory), Some(gpu)) => match memory.runtime {
+            GpuRuntime::Cuda => cuda::allocate(memory, gpu, length)?,
+        },
+        (MemoryKind::Gpu(_), None) => return Err(failure!("no GPU was chosen for its memory.")),
     })
+}
+
+/// In the runtime's own order. Never empty.
+pub fn visible_gpus(runtime: GpuRuntime) -> Result<Vec<GpuInUse>> {
+    match runtime {
+        GpuRuntime::Cuda => cuda::visible_gpus(),
+    }
+}
+
+/// For a command of many runs: until the value is dropped, a GPU stays initialised after the run that used it.
+pub fn keep_gpus_ready() -> impl Sized {
+    cuda::KeptContexts::new()
 }

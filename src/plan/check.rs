@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::{Length, MAX_THREADS, Pacer, Plan, Rate, Sizes, Transport, Verb};
+use super::{Length, MAX_THREADS, Pacer, Plan, Rate, Sizes, Verb};
 use crate::error::{Result, refuse};
 use crate::units::{GIB, format_duration};
 
@@ -119,13 +119,14 @@ impl Plan {
         if tool.fetches() && !self.transport.is_reliable() {
             refuse!("-c {} cannot carry reads or atomics. Use -c RC.", self.transport);
         }
-        if self.transport == Transport::Ud && tool.verb != Verb::Send {
+        if self.transport.is_datagram() && tool.verb != Verb::Send {
             refuse!("-c UD carries only sends. Use -c RC or -c UC, or a send test.");
         }
-        if let (Transport::Ud, Some(size @ 4097..)) = (self.transport, self.message_sizes(4096).into_iter().max()) {
+        if let (true, Some(size @ 4097..)) = (self.transport.is_datagram(), self.message_sizes(4096).into_iter().max())
+        {
             refuse!("-s is {size}, but a UD message must fit one packet. Give -s 4096 or less, or use -c RC.");
         }
-        if self.rdma_cm && self.transport == Transport::Uc {
+        if self.rdma_cm && self.transport.streams_blindly() {
             refuse!("rdma_cm (-R) cannot connect UC queue pairs. Use -z in place of -R, or -c RC.");
         }
         if self.rdma_cm && self.dual_port {
@@ -182,7 +183,7 @@ impl Plan {
         if limit.pacer == Pacer::StaticRate && limit.burst.is_some() {
             refuse!("--rate_limit_type=HW has no --burst_size. Leave that out, or use --rate_limit_type=SW.");
         }
-        if limit.pacer != Pacer::Software && self.transport == Transport::Ud {
+        if limit.pacer != Pacer::Software && self.transport.is_datagram() {
             refuse!("hardware pacing needs connected queue pairs. Use --rate_limit_type=SW with -c UD.");
         }
         Ok(())

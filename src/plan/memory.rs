@@ -20,7 +20,7 @@ pub enum MemoryKind {
         path: PathBuf,
         offset: u64,
     },
-    Cuda(CudaMemory),
+    Gpu(GpuMemory),
 }
 
 /// The kinds that a client may ask a server for. None can hold a path.
@@ -28,35 +28,51 @@ pub enum MemoryKind {
 pub enum PeerMemory {
     Host,
     HugePages,
-    Cuda(CudaMemory),
+    Gpu(GpuMemory),
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct CudaMemory {
+pub struct GpuMemory {
+    pub runtime: GpuRuntime,
     pub gpu: GpuChoice,
-    pub kind: CudaKind,
+    pub kind: GpuKind,
     /// Do not try nvidia-peermem.
     pub only_dmabuf: bool,
     pub pcie_mapping: bool,
+}
+
+/// Whose driver provides the memory.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GpuRuntime {
+    #[default]
+    Cuda,
+}
+
+impl GpuRuntime {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cuda => "CUDA",
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum GpuChoice {
     #[default]
     Nearest,
-    /// CUDA's number, which `CUDA_VISIBLE_DEVICES` and `CUDA_DEVICE_ORDER` change.
+    /// The runtime's number, which variables such as `CUDA_VISIBLE_DEVICES` change.
     Ordinal(u16),
     /// As sysfs spells it.
     Address(String),
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum CudaKind {
+pub enum GpuKind {
     #[default]
     Device,
     Managed,
     Pinned,
-    /// Ordinary pages that CUDA is told to pin.
+    /// Ordinary pages that the driver is told to pin.
     Registered,
     Pageable,
     /// Device memory that the NIC reaches only through copies in pinned host memory.
@@ -74,35 +90,31 @@ pub enum Reach {
 }
 
 impl MemoryKind {
-    pub fn name(&self) -> &'static str {
+    pub fn name(&self) -> String {
         match self {
-            Self::Host => "host",
-            Self::HugePages => "hugepages",
-            Self::File { .. } => "mmap",
-            Self::Cuda(memory) => match memory.kind {
-                CudaKind::Device => "cuda",
-                CudaKind::Managed => "cuda_managed",
-                CudaKind::Pinned => "cuda_pinned",
-                CudaKind::Registered => "cuda_registered",
-                CudaKind::Pageable => "cuda_pageable",
-                CudaKind::Staged => "cuda_staged",
-            },
+            Self::Host => "host".into(),
+            Self::HugePages => "hugepages".into(),
+            Self::File { .. } => "mmap".into(),
+            Self::Gpu(GpuMemory { runtime, kind, .. }) => {
+                let suffix = ["", "_managed", "_pinned", "_registered", "_pageable", "_staged"][*kind as usize];
+                runtime.name().to_ascii_lowercase() + suffix
+            }
         }
     }
 
     pub fn name_with_gpu(&self) -> String {
         match self {
-            Self::Cuda(CudaMemory { gpu: GpuChoice::Ordinal(ordinal), .. }) => format!("{}:{ordinal}", self.name()),
-            Self::Cuda(CudaMemory { gpu: GpuChoice::Address(address), .. }) => format!("{}:{address}", self.name()),
-            _ => self.name().to_owned(),
+            Self::Gpu(GpuMemory { gpu: GpuChoice::Ordinal(ordinal), .. }) => format!("{}:{ordinal}", self.name()),
+            Self::Gpu(GpuMemory { gpu: GpuChoice::Address(address), .. }) => format!("{}:{address}", self.name()),
+            _ => self.name(),
         }
     }
 
     /// Whether a server that chose this gives a client what it `asked` for. One that names no GPU takes any.
     pub fn satisfies(&self, asked: &Self) -> bool {
         match (self, asked) {
-            (Self::Cuda(own), Self::Cuda(asked)) => {
-                own.kind == asked.kind
+            (Self::Gpu(own), Self::Gpu(asked)) => {
+                (own.runtime, own.kind) == (asked.runtime, asked.kind)
                     && (asked.gpu == GpuChoice::Nearest || asked.gpu == own.gpu)
                     && own.only_dmabuf >= asked.only_dmabuf
                     && own.pcie_mapping >= asked.pcie_mapping
@@ -113,8 +125,8 @@ impl MemoryKind {
 
     pub fn reach(&self) -> Reach {
         match self {
-            Self::Cuda(CudaMemory { kind: CudaKind::Device | CudaKind::Managed, .. }) => Reach::NicOnly,
-            Self::Cuda(CudaMemory { kind: CudaKind::Staged, .. }) => Reach::Staged,
+            Self::Gpu(GpuMemory { kind: GpuKind::Device | GpuKind::Managed, .. }) => Reach::NicOnly,
+            Self::Gpu(GpuMemory { kind: GpuKind::Staged, .. }) => Reach::Staged,
             _ => Reach::CpuAndNic,
         }
     }
@@ -125,7 +137,7 @@ impl From<PeerMemory> for MemoryKind {
         match memory {
             PeerMemory::Host => Self::Host,
             PeerMemory::HugePages => Self::HugePages,
-            PeerMemory::Cuda(memory) => Self::Cuda(memory),
+            PeerMemory::Gpu(memory) => Self::Gpu(memory),
         }
     }
 }

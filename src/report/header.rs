@@ -125,7 +125,7 @@ fn gpu_line(label: &str, end: &Endpoint, readiness: Option<&Readiness>) -> Optio
     let distance = gpu.distance.map_or("distance unknown".to_owned(), |distance| format!("{distance} from the NIC"));
     let path = match registration.is_gpudirect() {
         true => format!("GPUDirect through {}", registration.name()),
-        false => format!("{} memory, not GPUDirect", end.memory.trim_start_matches("cuda_")),
+        false => format!("{} memory, not GPUDirect", end.memory.rsplit('_').next().unwrap_or_default()),
     };
     Some(printable(&format!(" {label}: GPU {} ({}, {}, {distance}); {path}", gpu.ordinal, gpu.name, gpu.address)))
 }

@@ -65,7 +65,7 @@ pub(super) fn plan(plan: &Plan) -> Value {
         "immediate": plan.immediate,
         "size_bytes": match plan.sizes {
             Sizes::One(size) => Some(size),
-            Sizes::Default if plan.transport != crate::plan::Transport::Ud || plan.tool.is_latency() => Some(plan.default_size()),
+            Sizes::Default if !plan.transport.is_datagram() || plan.tool.is_latency() => Some(plan.default_size()),
             _ => None,
         },
         "size_list_bytes": if let Sizes::List(sizes) = &plan.sizes { Some(sizes) } else { None },

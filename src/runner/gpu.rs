@@ -1,4 +1,4 @@
-//! Chooses the GPU for a port. CUDA and sysfs number GPUs differently, so the two are matched by PCI address.
+//! Chooses the GPU for a port. Its runtime and sysfs number GPUs differently, so the two are matched by PCI address.
 
 use std::path::Path;
 
@@ -6,18 +6,19 @@ use crate::analysis::topology::distance;
 use crate::error::{Result, failure};
 use crate::host::topology;
 use crate::measurement::{GpuInUse, node::Nic};
-use crate::memory::cuda;
-use crate::plan::GpuChoice;
+use crate::memory;
+use crate::plan::{GpuChoice, GpuMemory};
 use crate::text::comma_separated;
 
-pub fn choose(choice: &GpuChoice, root: &Path, nic: Option<&Nic>) -> Result<GpuInUse> {
-    let visible = cuda::visible_gpus()?;
+pub fn choose(wanted: &GpuMemory, root: &Path, nic: Option<&Nic>) -> Result<GpuInUse> {
+    let visible = memory::visible_gpus(wanted.runtime)?;
     let located = |gpu: &GpuInUse| {
         let place = topology::read_gpu(root, &gpu.address);
         let paths = nic.and_then(|nic| nic.pci.as_ref()).zip(place.as_ref());
         GpuInUse { distance: paths.and_then(|(nic, gpu)| distance(nic, &gpu.pci)), place, ..gpu.clone() }
     };
-    let (found, wanted) = match choice {
+    let runtime = wanted.runtime.name();
+    let (found, wanted) = match &wanted.gpu {
         GpuChoice::Nearest => {
             let nearest = visible
                 .iter()
@@ -31,8 +32,9 @@ pub fn choose(choice: &GpuChoice, root: &Path, nic: Option<&Nic>) -> Result<GpuI
         }
     };
     found.ok_or_else(|| {
-        let hidden = std::env::var_os("CUDA_VISIBLE_DEVICES").map(|_| " CUDA_VISIBLE_DEVICES hides any others.");
+        let variable = format!("{runtime}_VISIBLE_DEVICES");
+        let hidden = std::env::var_os(&variable).map(|_| format!(" {variable} hides any others."));
         let gpus = comma_separated(visible.iter().map(|gpu| format!("{} ({})", gpu.ordinal, gpu.address)));
-        failure!("CUDA has no GPU {wanted}. Choose one of: {gpus}.{}", hidden.unwrap_or_default())
+        failure!("{runtime} has no GPU {wanted}. Choose one of: {gpus}.{}", hidden.unwrap_or_default())
     })
 }

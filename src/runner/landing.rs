@@ -9,7 +9,7 @@ use super::Job;
 use crate::engine::Lane;
 use crate::host::counters::Catalogue;
 use crate::memory::{Buffer, SharedByte};
-use crate::plan::{MemoryKind, Transport, Verb};
+use crate::plan::{MemoryKind, Verb};
 
 /// More packets than a probe and its retransmissions account for.
 const STREAM_OF_PACKETS: u64 = 32;
@@ -37,7 +37,7 @@ impl<'a> Landing<'a> {
     pub fn new(job: &'a Job<'a>, buffer: &'a dyn Buffer, lanes: impl Iterator<Item = &'a Lane>, size: u64) -> Self {
         let plan = job.plan;
         let reads = plan.tool.verb == Verb::Read && plan.posts(job.role);
-        let takes_uc = plan.transport == Transport::Uc && plan.receives(job.role) && !plan.tool.is_latency();
+        let takes_uc = plan.transport.streams_blindly() && plan.receives(job.role) && !plan.tool.is_latency();
         // Canaries would be left behind in a user's file. A validated run's data is fresh, and needs none.
         let keeps_data = matches!(job.placement.memory, MemoryKind::File { .. }) && !plan.validate_data;
         let evidence = if (reads || takes_uc) && buffer.byte(0).is_some() && !keeps_data {

@@ -1,7 +1,7 @@
 //! Where each queue pair's memory lies in the buffer, and where each message lies in that.
 
 use crate::engine::ReceiveBuffers;
-use crate::plan::{Length, Plan, Purpose, Role, Round, Transport, Verb};
+use crate::plan::{Length, Plan, Purpose, Role, Round, Verb};
 use crate::units::MIB;
 use crate::verbs::Slots;
 
@@ -37,8 +37,7 @@ impl Layout {
         let ring_slots = plan.ring_slots().map(u64::from);
         let bytes = largest.max(CYCLE).max(batch_bytes).max(ring_slots.unwrap_or(0) * stride(largest));
         // A receive that one size leaves posted must hold the next, from whichever slot it starts at.
-        let slack =
-            if plan.uses_receives() && (sizes.len() > 1 || plan.transport == Transport::Ud) { CYCLE } else { 0 };
+        let slack = if plan.uses_receives() && (sizes.len() > 1 || plan.transport.is_datagram()) { CYCLE } else { 0 };
         Self {
             queue_pairs,
             local_bytes: if plan.posts(role) { bytes.next_multiple_of(page_size) } else { 0 },
@@ -46,7 +45,7 @@ impl Layout {
             largest,
             batch_bytes,
             ring_slots,
-            header_bytes: if plan.transport == Transport::Ud { GRH_BYTES } else { 0 },
+            header_bytes: if plan.transport.is_datagram() { GRH_BYTES } else { 0 },
         }
     }
 

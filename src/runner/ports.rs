@@ -45,7 +45,7 @@ impl LocalPorts {
         let root = topology::root_of(device.sysfs_path());
         let nic = topology::read_nic(&root, name, first);
         let gpu = match &placement.memory {
-            MemoryKind::Cuda(memory) => Some(super::gpu::choose(&memory.gpu, &root, nic.as_ref())?),
+            MemoryKind::Gpu(memory) => Some(super::gpu::choose(memory, &root, nic.as_ref())?),
             _ => None,
         };
         Ok(Self { device, ports, catalogues, counters, nic, gpu })
@@ -84,7 +84,7 @@ impl LocalPorts {
             host: host::name(),
             command_line: host::command_line(),
             device: self.device.name().to_owned(),
-            memory: placement.memory.name().to_owned(),
+            memory: placement.memory.name(),
             reach: placement.memory.reach(),
             gpu: self.gpu.clone(),
             nic: self.nic.clone(),

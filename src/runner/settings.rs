@@ -4,7 +4,7 @@ use super::Job;
 use super::paths::Paths;
 use crate::error::{Result, fail};
 use crate::measurement::{Endpoint, Settings};
-use crate::plan::{Operation, Plan, Reach, Transport, Verb};
+use crate::plan::{Operation, Plan, Reach, Verb};
 
 const USUAL_RX_DEPTH: u32 = 512;
 /// Spread over the queue pairs. UC and UD drop what finds no receive, so they need more.
@@ -23,7 +23,7 @@ pub fn resolve(job: &Job, paths: &Paths, remote: &Endpoint, sizes: &[u64]) -> Re
     let largest = sizes.iter().copied().max().unwrap_or(0);
     let ports = job.ports.ports.iter().chain(&remote.ports);
     within("the message size (-s)", largest, ports.map(|port| port.max_message_bytes).min().unwrap_or(0))?;
-    if plan.transport == Transport::Ud && largest > paths.mtu.into() {
+    if plan.transport.is_datagram() && largest > paths.mtu.into() {
         fail!("-s is {largest}, but a UD message must fit the path's MTU of {}. Lower -s, or use -c RC.", paths.mtu);
     }
     if plan.tool.verb == Verb::Atomic && !device.atomics {
@@ -95,10 +95,10 @@ fn usual_rx_depth(plan: &Plan) -> u32 {
 }
 
 fn usual_inline_bytes(plan: &Plan) -> u32 {
-    match (plan.tool.verb, plan.transport) {
+    match plan.tool.verb {
         _ if !plan.tool.is_latency() => 0,
-        (Verb::Write, _) => 220,
-        (_, Transport::Ud) => 188,
+        Verb::Write => 220,
+        _ if plan.transport.is_datagram() => 188,
         _ => 236,
     }
 }

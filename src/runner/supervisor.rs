@@ -11,7 +11,7 @@ use crate::engine::{Fault, Phase, Pulses};
 use crate::error::{Error, Result, fail, failure};
 use crate::host::counters::Catalogue;
 use crate::host::signals;
-use crate::plan::{Length, Round, Transport};
+use crate::plan::{Length, Round};
 
 const TICK: Duration = Duration::from_millis(100);
 /// While something is about to happen that the loop cannot announce without entering the kernel.
@@ -215,7 +215,7 @@ impl Supervisor<'_, '_> {
         let wait = if self.dialect.is_native() { STRAGGLERS } else { UNANNOUNCED_STRAGGLERS };
         let quiet = state.last_arrival.elapsed();
         // Reading a counter can be a firmware command, which a flowing run is spared. A datagram is one packet.
-        if quiet > wait / 2 && self.job.plan.transport == Transport::Uc {
+        if quiet > wait / 2 && self.job.plan.transport.streams_blindly() {
             let packets = self.job.ports.catalogues.iter().map(Catalogue::received_packets).sum();
             if std::mem::replace(&mut state.packets, packets) != packets {
                 state.last_packet = Instant::now();

@@ -236,7 +236,7 @@ impl PendingQueuePair {
         }
         // SAFETY: the domain is alive, and the queue pair that holds the handle keeps it so.
         let create_ah = || Handle::new(unsafe { sys::ibv_create_ah(self.domain.pd.as_ptr(), &mut attributes.ah_attr) });
-        let address_handle = (self.config.transport == Transport::Ud).then(create_ah).transpose()?;
+        let address_handle = (self.config.transport.is_datagram()).then(create_ah).transpose()?;
         let datagram_peer =
             address_handle.map(|ah| DatagramPeer { ah, qp_number: path.dest_qp_num, _domain: self.domain.clone() });
         Ok(Arc::new(QueuePair { created: self, datagram_peer }))

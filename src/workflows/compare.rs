@@ -13,8 +13,8 @@ use crate::error::{Error, Result};
 use crate::host::signals;
 use crate::measurement::saved::{Comparison, DataPath, End, Figures, PathFailure};
 use crate::measurement::{Endpoint, Finding};
-use crate::memory::cuda;
-use crate::plan::{CudaKind, CudaMemory, Length, PeerMemory, Plan, Role, ShapeOption, Sizes, Verb};
+use crate::memory;
+use crate::plan::{GpuKind, GpuMemory, Length, PeerMemory, Plan, Role, ShapeOption, Sizes, Verb};
 use crate::report;
 use crate::units::{KIB, MIB};
 
@@ -24,7 +24,7 @@ pub struct Compare {
     /// A `write_bw` with the options that were typed.
     pub template: Benchmark,
     /// The client's and the server's.
-    pub gpus: [CudaMemory; 2],
+    pub gpus: [GpuMemory; 2],
 }
 
 #[derive(Default)]
@@ -37,7 +37,7 @@ struct Gathered {
 
 pub fn run(compare: &Compare) -> Result<Exit> {
     let sink = Sink::claim(&compare.template.outputs.targets)?;
-    let _contexts = cuda::KeptContexts::new();
+    let _gpus = memory::keep_gpus_ready();
     let mut state = Gathered::default();
     state.comparison.loopback = matches!(compare.template.peer, Peer::Loopback);
     state.comparison.local = trial::this_end();
@@ -69,13 +69,13 @@ impl Compare {
     fn on(&self, path: DataPath, plan: Plan) -> Benchmark {
         let kinds = match path {
             DataPath::HostToHost | DataPath::HostFromHost => [None, None],
-            DataPath::GpuToHost | DataPath::GpuFromHost => [Some(CudaKind::Device), None],
-            DataPath::HostToGpu | DataPath::HostFromGpu => [None, Some(CudaKind::Device)],
-            DataPath::GpuToGpu => [Some(CudaKind::Device); 2],
-            DataPath::Staged => [Some(CudaKind::Staged); 2],
+            DataPath::GpuToHost | DataPath::GpuFromHost => [Some(GpuKind::Device), None],
+            DataPath::HostToGpu | DataPath::HostFromGpu => [None, Some(GpuKind::Device)],
+            DataPath::GpuToGpu => [Some(GpuKind::Device); 2],
+            DataPath::Staged => [Some(GpuKind::Staged); 2],
         };
         let [near, far] = [0, 1].map(|end| {
-            kinds[end].map_or(PeerMemory::Host, |kind| PeerMemory::Cuda(CudaMemory { kind, ..self.gpus[end].clone() }))
+            kinds[end].map_or(PeerMemory::Host, |kind| PeerMemory::Gpu(GpuMemory { kind, ..self.gpus[end].clone() }))
         });
         let mut benchmark = self.template.clone();
         (benchmark.request.plan, benchmark.request.placement.memory) = (plan, Some(far));

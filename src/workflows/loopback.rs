@@ -79,7 +79,7 @@ fn placements(benchmark: &Benchmark, near_device: Option<&str>) -> (Placement, P
         ipv6_gid: near.ipv6_gid,
         pkey_index: near.pkey_index,
         memory: match &near.memory {
-            shared @ (MemoryKind::HugePages | MemoryKind::Cuda(_)) if asked.memory.is_none() => shared.clone(),
+            shared @ (MemoryKind::HugePages | MemoryKind::Gpu(_)) if asked.memory.is_none() => shared.clone(),
             _ => MemoryKind::Host,
         },
         on_demand_paging: near.on_demand_paging,

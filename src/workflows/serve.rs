@@ -13,7 +13,7 @@ use crate::control::{Carrier, Dialect, Link, Native, Request};
 use crate::error::{Result, fail, failure, refuse};
 use crate::host::signals;
 use crate::measurement::{Row, Setup};
-use crate::memory::cuda;
+use crate::memory;
 use crate::plan::{Placement, Role};
 use crate::runner::{self, LocalPorts, Observer};
 use crate::text::printable;
@@ -89,7 +89,7 @@ pub fn run(settings: &Serve) -> Result<Exit> {
         contact.port
     ))?;
     // A server that stays up must not hold GPU memory between tests.
-    let _contexts = settings.tethered.then(cuda::KeptContexts::new);
+    let _gpus = settings.tethered.then(memory::keep_gpus_ready);
     if settings.tethered {
         thread::spawn(|| {
             // An error ends the input too.

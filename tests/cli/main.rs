@@ -4,5 +4,6 @@
 mod support;
 
 mod dry_run;
+mod layers;
 mod missing_device;
 mod usage;

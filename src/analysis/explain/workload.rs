@@ -4,7 +4,6 @@ use super::case::Case;
 use super::command::{DURATION, Edit, ITERATIONS, MARGIN, POST_LIST, QUEUE_PAIRS, SIZE, TX_DEPTH, set};
 use super::lead::{Lead, Rank};
 use super::measured::figure;
-use crate::plan::Transport;
 
 /// About what one thread posts with a doorbell for each message.
 const ONE_THREAD_MPPS: f64 = 4.0;
@@ -42,9 +41,9 @@ fn needed_rate(case: &Case) -> Option<f64> {
 fn message_rate(case: &Case) -> Option<Lead> {
     let needed = needed_rate(case).map(|rate| rate / 1e6).filter(|&mpps| mpps > ONE_THREAD_MPPS)?;
     let (size, reached) = (case.figures.size_bytes, needed * case.missed()?.share);
-    let (remedy, edit) = match case.setup.plan.transport {
-        Transport::Ud => ("Post several datagrams with each doorbell: -l 32.".to_owned(), set(POST_LIST, 32)),
-        _ => (format!("To measure bandwidth, use larger messages: -s {LARGE_SIZE}."), set(SIZE, LARGE_SIZE)),
+    let (remedy, edit) = match case.setup.plan.transport.is_datagram() {
+        true => ("Post several datagrams with each doorbell: -l 32.".to_owned(), set(POST_LIST, 32)),
+        false => (format!("To measure bandwidth, use larger messages: -s {LARGE_SIZE}."), set(SIZE, LARGE_SIZE)),
     };
     let evidence =
         format!("At {size} bytes the ceiling takes {} Mpps, and the run made {}.", figure(needed), figure(reached));

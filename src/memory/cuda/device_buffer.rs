@@ -14,7 +14,7 @@ use crate::error::{Result, fail};
 use crate::host::topology;
 use crate::measurement::Registration;
 use crate::memory::{Buffer, Offer};
-use crate::plan::{CudaKind, CudaMemory};
+use crate::plan::{GpuKind, GpuMemory};
 use crate::verbs::Backing;
 
 const FIRST_WITH_DMABUF: i32 = 11_070;
@@ -22,7 +22,7 @@ const FIRST_WITH_PCIE_MAPPING: i32 = 12_080;
 
 pub struct DeviceBuffer {
     allocation: Allocation,
-    options: CudaMemory,
+    options: GpuMemory,
 }
 
 fn require_driver(least: i32, feature: &str) -> Result<()> {
@@ -36,7 +36,7 @@ fn require_driver(least: i32, feature: &str) -> Result<()> {
 }
 
 impl DeviceBuffer {
-    pub fn new(allocation: Allocation, options: CudaMemory) -> Self {
+    pub fn new(allocation: Allocation, options: GpuMemory) -> Self {
         Self { allocation, options }
     }
 
@@ -98,7 +98,7 @@ impl Buffer for DeviceBuffer {
     }
 
     fn offers(&self, root: &Path) -> Vec<(Registration, Result<Offer>)> {
-        if self.options.kind == CudaKind::Managed {
+        if self.options.kind == GpuKind::Managed {
             let if_refused = Some("Managed memory moves, so it needs a NIC with on-demand paging.".into());
             return vec![(Registration::OnDemand, Ok(Offer { dmabuf: None, if_refused }))];
         }

@@ -16,16 +16,16 @@ use staged::StagedBuffer;
 use super::{Buffer, HostBuffer};
 use crate::error::Result;
 use crate::measurement::GpuInUse;
-use crate::plan::{CudaKind, CudaMemory};
+use crate::plan::{GpuKind, GpuMemory};
 
-pub(super) fn allocate(memory: &CudaMemory, gpu: &GpuInUse, length: u64) -> Result<Arc<dyn Buffer>> {
+pub(super) fn allocate(memory: &GpuMemory, gpu: &GpuInUse, length: u64) -> Result<Arc<dyn Buffer>> {
     let context = Context::retain(gpu)?;
     Ok(match memory.kind {
-        CudaKind::Device => Arc::new(DeviceBuffer::new(Allocation::device(&context, length)?, memory.clone())),
-        CudaKind::Managed => Arc::new(DeviceBuffer::new(Allocation::managed(&context, length)?, memory.clone())),
-        CudaKind::Pinned => Arc::new(allocation::pinned(&context, length)?),
-        CudaKind::Registered => Arc::new(allocation::registered(&context, length)?),
-        CudaKind::Pageable => Arc::new(HostBuffer::anonymous(length)?),
-        CudaKind::Staged => Arc::new(StagedBuffer::new(&context, length)?),
+        GpuKind::Device => Arc::new(DeviceBuffer::new(Allocation::device(&context, length)?, memory.clone())),
+        GpuKind::Managed => Arc::new(DeviceBuffer::new(Allocation::managed(&context, length)?, memory.clone())),
+        GpuKind::Pinned => Arc::new(allocation::pinned(&context, length)?),
+        GpuKind::Registered => Arc::new(allocation::registered(&context, length)?),
+        GpuKind::Pageable => Arc::new(HostBuffer::anonymous(length)?),
+        GpuKind::Staged => Arc::new(StagedBuffer::new(&context, length)?),
     })
 }

@@ -6,7 +6,7 @@ use super::Accept;
 use crate::measurement::node::RailEnd;
 use crate::measurement::saved::{Check, CheckKind};
 use crate::plan::{
-    CudaMemory, GpuChoice, Length, Metric, PeerMemory, PeerPlacement, Plan, ShapeOption, Sizes, Tool, Verb,
+    GpuChoice, GpuMemory, Length, Metric, PeerMemory, PeerPlacement, Plan, ShapeOption, Sizes, Tool, Verb,
 };
 use crate::units::{KIB, MIB};
 use crate::workflows::benchmark::Benchmark;
@@ -30,9 +30,9 @@ const SOFT_ROCE: Defaults =
 const DATA_CHECK_MESSAGES: u64 = 32;
 
 impl Accept {
-    fn gpu_memory(&self, end: &RailEnd) -> Option<CudaMemory> {
+    fn gpu_memory(&self, end: &RailEnd) -> Option<GpuMemory> {
         let own =
-            || Some(CudaMemory { gpu: GpuChoice::Address(end.gpu.as_ref()?.address.clone()), ..CudaMemory::default() });
+            || Some(GpuMemory { gpu: GpuChoice::Address(end.gpu.as_ref()?.address.clone()), ..GpuMemory::default() });
         self.gpu.clone().or_else(own)
     }
 
@@ -43,7 +43,7 @@ impl Accept {
     /// `reach` is the template, aimed at the far node.
     pub(super) fn benchmark(&self, reach: &Benchmark, ends: &[RailEnd; 2], check: Check) -> Benchmark {
         let [near, far] = ends;
-        let memory = |end| self.gpu_memory(end).filter(|_| check.gpu).map_or(PeerMemory::Host, PeerMemory::Cuda);
+        let memory = |end| self.gpu_memory(end).filter(|_| check.gpu).map_or(PeerMemory::Host, PeerMemory::Gpu);
         let mut benchmark = reach.clone();
         benchmark.contact.connect_timeout = benchmark.contact.connect_timeout.min(LATER_CONNECT_TIMEOUT);
         benchmark.request.plan =

@@ -13,8 +13,8 @@ use crate::error::Result;
 use crate::host::launcher::Launch;
 use crate::measurement::Finding;
 use crate::measurement::saved::Check;
-use crate::memory::cuda;
-use crate::plan::CudaMemory;
+use crate::memory;
+use crate::plan::GpuMemory;
 
 pub struct Accept {
     /// A `write_bw` with the options that were typed.
@@ -26,7 +26,7 @@ pub struct Accept {
     /// In the order in which they run.
     pub checks: Vec<Check>,
     /// Use this on every rail, and not each rail's own GPU.
-    pub gpu: Option<CudaMemory>,
+    pub gpu: Option<GpuMemory>,
     pub scope: Scope,
 }
 
@@ -49,7 +49,7 @@ impl Accept {
 }
 
 pub fn run(accept: &Accept) -> Result<Exit> {
-    let _contexts = cuda::KeptContexts::new();
+    let _gpus = memory::keep_gpus_ready();
     match &accept.scope {
         Scope::TwoNodes { ssh } => two_nodes::run(accept, ssh.as_deref()),
         Scope::Cluster { launch, pattern, open } => cluster::run(accept, launch, *pattern, *open),

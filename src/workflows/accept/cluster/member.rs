@@ -63,7 +63,7 @@ fn offer(accept: &Accept, launch: &Launch, port: u16) -> Result<Offering> {
     // A GPU that the launcher hides is this rank's trouble, and must not look like a slow NIC.
     for end in rails.iter().filter(|end| !accept.criteria.faults(Some(end), "").cannot_run) {
         let benchmark = accept.benchmark(&accept.template, &[end.clone(), end.clone()], check(accept));
-        if matches!(benchmark.placement.memory, MemoryKind::Cuda(_)) {
+        if matches!(benchmark.placement.memory, MemoryKind::Gpu(_)) {
             client::check_placement(&benchmark)?;
         }
     }
