@@ -93,3 +93,9 @@ fn the_shipped_profiles_expect_their_rails() {
     }
     run("soft-roce-ci").succeeded();
 }
+
+#[test]
+fn a_profile_of_the_first_release_still_opens() {
+    let report = with_profile(&Node::with_rails(2), include_str!("profile.toml")).succeeded().report();
+    assert_eq!((verdicts(&report), report.number("rails/0/checks/0/mark_gbps")), (vec!["model1 pass".to_owned()], 0.5));
+}

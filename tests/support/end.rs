@@ -80,7 +80,16 @@ impl End {
         self.env("LD_LIBRARY_PATH", env::join_paths([folder.to_owned()].into_iter().chain(rest)).unwrap())
     }
 
-    pub fn spawn(self) -> Running {
+    /// `scripts/test valgrind` names a launcher for our binary, under any of its names.
+    fn apply_launcher(&mut self) {
+        let is_ours = |word: &OsString| Path::new(word).canonicalize().ok() == Path::new(RDMAPERF).canonicalize().ok();
+        if let (Ok(launcher), Some(place)) = (env::var("RDMAPERF_TEST_LAUNCHER"), self.words.iter().position(is_ours)) {
+            self.words.splice(place..place, split(&launcher));
+        }
+    }
+
+    pub fn spawn(mut self) -> Running {
+        self.apply_launcher();
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).env("LD_LIBRARY_PATH", library_path_without_cargos()).envs(self.environment);
         Running::start(command, self.files)
