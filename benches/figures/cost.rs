@@ -77,7 +77,7 @@ pub fn two_threads() -> Figure {
 /// In cycles, because two decimals of a microsecond cannot tell the two apart.
 pub fn latency_loop() -> Figure {
     const MEAN_COLUMN: usize = 5;
-    let cycles = |program| pair(program, "ib_read_lat -F -C -n 1000000").run().client.rows()[0][MEAN_COLUMN];
+    let cycles = |program| pair(program, "ib_read_lat -F -C -n 200000").run().client.rows()[0][MEAN_COLUMN];
     let [ours, stock] = medians(RUNS, [&|| cycles(End::linked), &|| cycles(End::program)]);
     Figure {
         measured: format!("{ours:.1} cycles a sample: {:.2}x perftest's {stock:.1}", ours / stock),

@@ -35,7 +35,7 @@ impl Credits {
         if length <= self.free_slots { length } else { 0 }
     }
 
-    /// Without lists: how many messages can be posted now.
+    /// How many messages fit now, if lists need not be whole.
     #[inline(always)]
     pub fn room(&self) -> u32 {
         self.unposted.min(self.free_slots.into()) as u32
@@ -50,7 +50,7 @@ impl Credits {
         (length, covers)
     }
 
-    /// Accounts for messages that each have a signal.
+    /// Accounts for messages that leave none unsignalled, after others that left none.
     #[inline(always)]
     pub fn post_signalled(&mut self, count: u32) {
         self.unposted -= u64::from(count);

@@ -224,6 +224,12 @@ impl SendLane {
     fn fill_with_lists(&mut self, index: u32, batching: Batching, moves: bool, doorbells: u32) -> Result<u64, Fault> {
         // A local copy lets the compiler keep the accounts in registers.
         let (mut credits, mut posted) = (self.credits, 0);
+        // As a rule each list is like the last, and leaves the loop below only a short one at the end of the run.
+        if batching.moderation == batching.list && !moves && doorbells == u32::MAX {
+            let whole = self.chain.post_whole_lists(credits.room(), identifier(index, batching.list));
+            posted = call("ibv_post_send", whole)?.into();
+            credits.post_signalled(posted as u32);
+        }
         for _ in 0..doorbells {
             let length = credits.next_list(batching);
             if length == 0 {

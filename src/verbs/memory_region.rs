@@ -135,6 +135,12 @@ impl Slots {
 
     #[inline(always)]
     pub fn after(self, offset: u64) -> u64 {
-        if offset == self.last_offset { 0 } else { offset + self.stride }
+        self.after_address(0, offset)
+    }
+
+    /// The same for slots that start at `base`.
+    #[inline(always)]
+    pub(super) fn after_address(self, base: u64, address: u64) -> u64 {
+        if address == base + self.last_offset { base } else { address + self.stride }
     }
 }

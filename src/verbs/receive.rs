@@ -116,17 +116,17 @@ impl ReceiveChain {
     /// Posts a chain of one request `count` times, each for the next slot and in a call of its own.
     #[inline(always)]
     pub fn post_each(&mut self, count: u32) -> io::Result<()> {
-        let Self { post, raw_queue, slots, mut offset, address, .. } = *self;
-        let (first, mut refused) = (self.requests.as_mut_ptr(), null_mut());
+        let Self { post, raw_queue, slots, address: base, .. } = *self;
+        let (first, mut address, mut refused) = (self.requests.as_mut_ptr(), base + self.offset, null_mut());
         for _ in 0..count {
             // SAFETY: there is a first request; the rest is as in `post`.
             unsafe {
-                (*first).sge.addr = address + offset;
-                offset = slots.after(offset);
+                (*first).sge.addr = address;
                 check(post(raw_queue, first.cast(), &mut refused))?;
             }
+            address = slots.after_address(base, address);
         }
-        self.offset = offset;
+        self.offset = address - base;
         Ok(())
     }
 

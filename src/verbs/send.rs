@@ -154,6 +154,24 @@ impl SendChain {
         Ok(())
     }
 
+    /// Posts the whole chain as it stands, as often as fits in `room` requests, and returns how many that was.
+    /// Each time has one doorbell, and the last request completes under `id`.
+    #[inline(never)]
+    pub fn post_whole_lists(&mut self, room: u32, id: u64) -> io::Result<u32> {
+        let (length, mut left) = (self.requests.len() as u32, room);
+        let (first, last) = (self.request(0), self.request(length - 1));
+        // SAFETY: as in `post_list`.
+        unsafe {
+            ((*last).wr.send_flags, (*last).wr.wr_id) = (self.flags | SIGNALLED, id);
+            while left >= length {
+                self.ring_doorbell(first)?;
+                left -= length;
+            }
+            (*last).wr.send_flags = self.flags;
+        }
+        Ok(room - left)
+    }
+
     /// Makes one request of the next list complete under `id`.
     #[inline(always)]
     pub fn signal(&mut self, index: u32, id: u64) {
