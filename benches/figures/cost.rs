@@ -1,9 +1,13 @@
 //! What one message costs the tool, on a modelled NIC that costs next to nothing.
 //! Both programs get the same command line, and are read from the same column.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use crate::contest::{Figure, medians, on_model, pair};
 use crate::support::compile;
 use crate::support::end::End;
+use crate::support::model::Hold;
 use crate::support::pair::Pair;
 
 const RUNS: usize = 7;
@@ -51,13 +55,17 @@ pub fn writes(queue_pairs: u32, list: u32, moderation: u32, times_perftest: f64)
     judge(rates, times_perftest, (queue_pairs == 1).then_some(SHARE_OF_BARE_LOOP))
 }
 
-/// Each receive completes as it is posted. A stock client keeps either server company.
+/// Each receive completes as it is posted, so the stock client of either server need only connect.
 pub fn receives() -> Figure {
-    let line = line("ib_send_bw", &format!("-n {MESSAGES}"));
     let with_arrivals = |end: End| end.env("MODEL_ARRIVALS", format!("{MESSAGES} 8"));
     let server_rate = |program: fn(&str) -> End| {
-        let pair = Pair { server: with_arrivals(program(&line)), client: End::program(&line) };
-        pair.map(on_model).run().server.rows()[0][MESSAGE_RATE_COLUMN]
+        // Held, the client sleeps, and leaves the server as much of the machine as the bare loop has.
+        let hold = Hold::new();
+        let server = on_model(with_arrivals(program(&line("ib_send_bw", &format!("-n {MESSAGES}")))));
+        let client = hold.attach(End::program(&line("ib_send_bw", "-n 1000")).modelled());
+        let mut running = Pair { server, client }.start();
+        hold.during(&mut running.client, |_| sleep(Duration::from_secs(1)));
+        running.finish().succeeded().server.rows()[0][MESSAGE_RATE_COLUMN]
     };
     let bare = || printed_rate(with_arrivals(bare_loop(&format!("receive {MESSAGES}"))));
     let rates = medians(RUNS, [&|| server_rate(End::linked), &|| server_rate(End::program), &bare]);
@@ -66,9 +74,19 @@ pub fn receives() -> Figure {
 
 pub fn two_threads() -> Figure {
     let rate = |threads| client_rate(End::linked, &line("ib_write_bw", &format!("-n 100000000 --threads {threads}")));
-    let [two, one] = medians(RUNS, [&|| rate(2), &|| rate(1)]);
+    // Two virtual CPUs may be the halves of one core. Two processes that share nothing show what the machine allows.
+    let bare = |count: usize| {
+        let running: Vec<_> = (0..count).map(|_| bare_loop("write 100000000 1 1 100").spawn()).collect();
+        let rates = running.into_iter().map(|process| process.finish().succeeded().rows()[0][0]);
+        count as f64 * rates.fold(f64::MAX, f64::min)
+    };
+    let [two, one, two_bare, one_bare] = medians(RUNS, [&|| rate(2), &|| rate(1), &|| bare(2), &|| bare(1)]);
     Figure {
-        measured: format!("{two:.1} Mpps: {:.2}x one thread's {one:.1}", two / one),
+        measured: format!(
+            "{two:.1} Mpps: {:.2}x one thread's {one:.1}; two bare loops make {:.2}x one",
+            two / one,
+            two_bare / one_bare
+        ),
         goal: "1.7x".into(),
         met: two >= 1.7 * one,
     }
