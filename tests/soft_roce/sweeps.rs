@@ -9,11 +9,17 @@ use crate::support::service::Service;
 const SWEEP: &str = "-s 64,1000 -q 3,2 --threads 2 -n 20 --repeat 2";
 
 #[track_caller]
+fn assert_rows(client: &Finished) {
+    let messages: Vec<_> = client.report().list("results").iter().map(|result| result.count("messages")).collect();
+    assert_eq!(messages, [60, 60, 60, 60, 40, 40, 40, 40]);
+    assert_eq!(client.report().list("summary").len(), 4);
+}
+
+#[track_caller]
 fn assert_swept(run: impl FnOnce() -> Finished) {
     let (client, [received]) = counting([(SERVER, "rdma_recvs")], run);
-    let messages: Vec<_> = client.report().list("results").iter().map(|result| result.count("messages")).collect();
-    assert_eq!((messages, received), (vec![60, 60, 60, 60, 40, 40, 40, 40], 400));
-    assert_eq!(client.report().list("summary").len(), 4);
+    assert_rows(&client);
+    assert_eq!(received, 400);
 }
 
 #[test]
@@ -35,5 +41,6 @@ fn serve_follows_a_sweep() {
 #[ignore = "needs Soft-RoCE: run scripts/test"]
 fn rdma_cm_connects_each_pass_anew() {
     let end = End::rdmaperf(&format!("send_bw --loopback -R -d rxe0 --peer_dev rxe1 -u 20 {SWEEP}"));
-    assert_swept(|| end.json().run().succeeded());
+    // The control messages are receives too, so the kernel's count says little.
+    assert_rows(&end.json().run().succeeded());
 }
