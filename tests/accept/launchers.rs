@@ -10,7 +10,7 @@ use crate::support::pair::free_port;
 use crate::support::report::Report;
 use crate::support::wait::{PATIENCE, poll};
 
-const SLOW_START: Duration = Duration::from_secs(240);
+const SLOW_START: Duration = Duration::from_secs(150);
 
 fn copy_daemons_in() {
     let daemons = concat!(env!("CARGO_TARGET_TMPDIR"), "/daemons");
@@ -70,8 +70,8 @@ fn mpirun_blames_the_rank_whose_device_is_slowed() {
 #[ignore = "needs Soft-RoCE: run scripts/test"]
 fn under_mpirun_the_rest_finish_when_a_rank_is_killed() {
     crate::support::guest::require_guest();
-    // Rank 2 is killed once it has a queue pair.
-    let rank = r#"if [ $OMPI_COMM_WORLD_RANK = 2 ]; then (until rdma resource show qp | grep -q "pid $$ "; do sleep 0.1; done; kill -9 $$) & fi; exec "$@""#;
+    // Rank 2 is killed in its first test.
+    let rank = r#"if [ $OMPI_COMM_WORLD_RANK = 2 ]; then (until grep -qs supervisor /proc/$$/task/*/comm; do sleep 0.1; done; kill -9 $$) >/dev/null 2>&1 & fi; exec "$@""#;
     let job = End::program(
         "mpirun --allow-run-as-root --oversubscribe --mca plm_rsh_agent false --enable-recovery -np 4 sh -c",
     );
