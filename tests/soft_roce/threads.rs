@@ -81,7 +81,8 @@ fn an_interruption_ends_every_thread_of_both_ends() {
 #[test]
 #[ignore = "needs Soft-RoCE: run scripts/test"]
 fn a_fault_in_one_thread_stops_the_other() {
-    let pair = two_threads("write_bw -s 64 -t 4 -D 600 -f 0").with_client(|end| end.args("-u 16"));
+    // To Soft-RoCE, the usual 7 retries mean for ever.
+    let pair = two_threads("write_bw -s 64 -t 4 -D 600 -f 0 --retry_count 3").with_client(|end| end.args("-u 16"));
     let running = under_way(pair);
     // Bytes 5 to 7 of the transport header name the queue pair, and two that were made in turn differ in the last bit.
     let _odd_one_is_cut_off = Fault::drop_packets(SERVER, "@th,127,1 1");
