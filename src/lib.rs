@@ -31,7 +31,7 @@ use std::process::ExitCode;
 
 use cli::Command;
 use error::{Result, failure};
-use workflows::{Exit, accept, benchmark, compare, console, inspect, links, serve};
+use workflows::{Exit, accept, benchmark, compare, console, inspect, links, manual, serve, version};
 
 const VERSION: &str = concat!("rdmaperf ", env!("CARGO_PKG_VERSION"));
 
@@ -52,6 +52,7 @@ fn execute(arguments: &[OsString]) -> Result<Exit> {
     host::signals::install().map_err(|error| failure!("could not handle signals: {error}."))?;
     match command {
         Command::Show(text) => console::print(&text).map(|_| Exit::Done),
+        Command::Version => version::run(),
         Command::Benchmark(benchmark) => benchmark::run(&benchmark),
         Command::Serve(settings) => serve::run(&settings),
         Command::Inspect(settings) => inspect::run(&settings),
@@ -59,5 +60,6 @@ fn execute(arguments: &[OsString]) -> Result<Exit> {
         Command::Accept(settings) => accept::run(&settings),
         Command::Report(settings) => workflows::report::run(&settings),
         Command::Links { folder, force } => links::run(&folder, force),
+        Command::Manual { folder, pages } => manual::run(&folder, &pages),
     }
 }

@@ -3,6 +3,7 @@
 mod accept;
 mod applicability;
 mod combinations;
+mod commands;
 mod compare;
 mod contact;
 mod flags;
@@ -12,6 +13,7 @@ mod plan;
 mod profile;
 #[cfg(test)]
 mod properties;
+mod reference;
 mod refused;
 mod report;
 mod resolve;
@@ -25,48 +27,25 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use clap::{ArgMatches, CommandFactory};
 
-use crate::control::greeting::{PERFTEST_VERSION, PROTOCOL};
+use crate::control::greeting::PERFTEST_VERSION;
 use crate::error::{Error, Result, refuse};
 use crate::plan::Tool;
 use crate::workflows::accept::Accept;
 use crate::workflows::benchmark::Benchmark;
 use crate::workflows::compare::Compare;
 use crate::workflows::inspect::Inspect;
+use crate::workflows::manual::Page;
 use crate::workflows::report::Report;
 use crate::workflows::serve::Serve;
-use accept::AcceptFlags;
-use compare::CompareFlags;
+use commands::{COMMANDS, overview, typed};
 use flags::Flags;
-use inspect::InspectFlags;
-use report::SavedFlags;
-
-const OVERVIEW: &str = "\
-RDMA bandwidth and latency benchmarks, and a replacement for perftest.
-
-Usage:
-  rdmaperf TEST [OPTIONS]         be the server for one run
-  rdmaperf TEST [OPTIONS] HOST    be the client
-  rdmaperf TEST --loopback        be both ends
-  rdmaperf serve [OPTIONS]        stay up, and serve any test that a client asks for
-  rdmaperf inspect [OPTIONS]      show the NICs, GPUs and PCIe links, and what is wrong with them
-  rdmaperf compare [OPTIONS] HOST host memory against GPUDirect, in one table
-  rdmaperf accept [OPTIONS] HOST  test and judge every rail; under srun or mpirun, a whole cluster
-  rdmaperf report FILE.json       show a saved result again, as text, HTML or JUnit
-  rdmaperf links DIR [--force]    create ib_write_bw and its seven siblings in DIR
-
-Tests:
-  write_bw   read_bw   send_bw   atomic_bw
-  write_lat  read_lat  send_lat  atomic_lat
-
-`rdmaperf TEST --help` lists a test's options.
-Exit status: 0 done, 1 the run did not complete, 2 bad usage, 3 below a mark or wrong data, 130 interrupted.
-";
 
 pub enum Command {
-    /// Help or a version.
+    /// Help, completions, or the version as perftest gives it.
     Show(String),
+    Version,
     Benchmark(Box<Benchmark>),
     Serve(Box<Serve>),
     Inspect(Inspect),
@@ -77,17 +56,10 @@ pub enum Command {
         folder: PathBuf,
         force: bool,
     },
-}
-
-/// Create ib_write_bw and its seven siblings, as links to this program
-#[derive(Parser)]
-struct LinksFlags {
-    /// The folder for the links; put it on PATH ahead of perftest's
-    #[arg(value_name = "DIR")]
-    folder: PathBuf,
-    /// Replace files that have those names
-    #[arg(long)]
-    force: bool,
+    Manual {
+        folder: PathBuf,
+        pages: Vec<Page>,
+    },
 }
 
 pub fn parse(arguments: &[OsString]) -> Result<Command> {
@@ -97,37 +69,22 @@ pub fn parse(arguments: &[OsString]) -> Result<Command> {
     if let Some(tool) = Tool::all().find(|tool| program.starts_with(&format!("ib_{tool}"))) {
         return benchmark(tool, true, words);
     }
-    let Some((name, words)) = words.split_first() else { refuse!("name a test to run.\n\n{OVERVIEW}") };
+    let Some((name, words)) = words.split_first() else { refuse!("name a test to run.\n\n{}", overview()) };
     let name = name.to_string_lossy();
     let canonical = name.trim_start_matches("ib_").replace('-', "_");
     if let Some(tool) = Tool::all().find(|tool| tool.to_string() == canonical) {
         return benchmark(tool, false, words);
     }
+    if let Some(entry) = COMMANDS.iter().find(|entry| entry.name == name) {
+        return with_matches((entry.options)(), &format!("rdmaperf {name}"), words, entry.resolve);
+    }
     match name.as_ref() {
-        "-h" | "--help" | "help" => Ok(Command::Show(OVERVIEW.to_owned())),
-        "-V" | "--version" => Ok(Command::Show(version(false))),
-        "serve" => with_flags(serve::ServeFlags::command(), "rdmaperf serve", words, |flags: serve::ServeFlags, _| {
-            Ok(Command::Serve(flags.resolve()?.into()))
-        }),
-        "inspect" => with_flags(InspectFlags::command(), "rdmaperf inspect", words, |flags: InspectFlags, _| {
-            flags.resolve().map(Command::Inspect)
-        }),
-        "compare" => suite_command("compare", compare::OWN_OPTIONS, words, |flags: CompareFlags| {
-            Ok(Command::Compare(flags.resolve()?.into()))
-        }),
-        "accept" => suite_command("accept", accept::OWN_OPTIONS, words, |flags: AcceptFlags| {
-            Ok(Command::Accept(flags.resolve()?.into()))
-        }),
-        "report" => with_flags(SavedFlags::command(), "rdmaperf report", words, |flags: SavedFlags, _| {
-            flags.resolve().map(Command::Report)
-        }),
-        "links" => with_flags(LinksFlags::command(), "rdmaperf links", words, |LinksFlags { folder, force }, _| {
-            Ok(Command::Links { folder, force })
-        }),
+        "-h" | "--help" | "help" => Ok(Command::Show(overview())),
+        "-V" | "--version" => Ok(Command::Version),
         _ => {
             let names: Vec<_> = Tool::all()
                 .map(|tool| tool.to_string())
-                .chain(["serve", "inspect", "compare", "accept", "report", "links"].map(String::from))
+                .chain(COMMANDS.iter().map(|entry| entry.name.to_owned()))
                 .collect();
             let guess = spelling::closest(&name, names.iter().map(String::as_str))
                 .map(|guess| format!(" Did you mean {guess}?"));
@@ -139,48 +96,33 @@ pub fn parse(arguments: &[OsString]) -> Result<Command> {
     }
 }
 
-fn version(as_perftest: bool) -> String {
-    match as_perftest {
-        true => format!("Version: {PERFTEST_VERSION} ({})\n", crate::VERSION),
-        false => format!("{} (protocol {PROTOCOL})\n", crate::VERSION),
-    }
-}
-
 fn benchmark(tool: Tool, as_perftest: bool, words: &[OsString]) -> Result<Command> {
     let name = if as_perftest { format!("ib_{tool}") } else { format!("rdmaperf {tool}") };
-    with_flags(applicability::tailor(Flags::command(), tool), &name, words, |flags: Flags, matches| {
+    with_matches(applicability::tailor(Flags::command(), tool), &name, words, |matches| {
+        let flags: Flags = typed(matches)?;
         if flags.report.version {
-            return Ok(Command::Show(version(as_perftest)));
+            return Ok(match as_perftest {
+                true => Command::Show(format!("Version: {PERFTEST_VERSION} ({})\n", crate::VERSION)),
+                false => Command::Version,
+            });
         }
         let notes = applicability::review(&Flags::command(), matches, tool)?;
         Ok(Command::Benchmark(resolve::benchmark(tool, as_perftest, flags, notes)?.into()))
     })
 }
 
-fn suite_command<F: Parser>(
-    name: &str,
-    own: &[&str],
-    words: &[OsString],
-    then: impl FnOnce(F) -> Result<Command>,
-) -> Result<Command> {
-    with_flags(suite::tailor(F::command(), own), &format!("rdmaperf {name}"), words, |flags, matches| {
-        suite::review(&F::command(), matches, name, own)?;
-        then(flags)
-    })
-}
-
-fn with_flags<F: FromArgMatches>(
+fn with_matches(
     command: clap::Command,
     name: &str,
     words: &[OsString],
-    then: impl FnOnce(F, &ArgMatches) -> Result<Command>,
+    then: impl FnOnce(&ArgMatches) -> Result<Command>,
 ) -> Result<Command> {
     let mut command =
         command.bin_name(name.to_owned()).no_binary_name(true).args_override_self(true).max_term_width(110);
     command.build();
     let words = spelling::canonical(&command, words)?;
-    match command.try_get_matches_from_mut(words).and_then(|matches| Ok((F::from_arg_matches(&matches)?, matches))) {
-        Ok((flags, matches)) => then(flags, &matches),
+    match command.try_get_matches_from_mut(words) {
+        Ok(matches) => then(&matches),
         Err(error) if error.kind() == ErrorKind::DisplayHelp => Ok(Command::Show(error.to_string())),
         Err(error) => Err(explain(&error, &command, name)),
     }

@@ -8,6 +8,7 @@ pub mod counters;
 pub mod cpu_time;
 mod ethtool;
 pub mod launcher;
+pub mod libraries;
 pub mod signals;
 pub mod topology;
 

@@ -8,6 +8,7 @@ pub mod console;
 pub mod inspect;
 pub mod links;
 mod loopback;
+pub mod manual;
 mod progress;
 mod recorder;
 pub mod report;
@@ -15,6 +16,7 @@ pub mod serve;
 mod server;
 pub mod sink;
 mod trial;
+pub mod version;
 
 use std::net::IpAddr;
 use std::time::Duration;

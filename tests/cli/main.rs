@@ -5,4 +5,6 @@ mod support;
 
 mod dry_run;
 mod missing_device;
+mod reference;
 mod usage;
+mod version;

@@ -9,7 +9,7 @@ use cudarc::driver::sys::CUdevice_attribute::{
 use cudarc::driver::sys::{CUmemRangeFlags, CUmemRangeHandleType};
 
 use super::allocation::Allocation;
-use super::driver::{self, call};
+use super::driver::{self, call, dotted};
 use crate::error::{Result, fail};
 use crate::host::topology;
 use crate::measurement::Registration;
@@ -26,7 +26,6 @@ pub struct DeviceBuffer {
 }
 
 fn require_driver(least: i32, feature: &str) -> Result<()> {
-    let dotted = |version: i32| format!("{}.{}", version / 1000, version % 1000 / 10);
     match driver::version()? {
         found if found < least => {
             fail!("the driver has CUDA {}, and {feature} needs {}. Update the driver.", dotted(found), dotted(least))

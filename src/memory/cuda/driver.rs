@@ -105,6 +105,15 @@ pub(super) fn version() -> Result<i32> {
     unsafe { call!(cuDriverGetVersion(&mut version)) }.map(|()| version)
 }
 
+pub(super) fn dotted(version: i32) -> String {
+    format!("{}.{}", version / 1000, version % 1000 / 10)
+}
+
+/// The CUDA version that the driver offers, or `None` without a driver. It needs no `cuInit`, so wakes no GPU.
+pub fn driver_version() -> Option<Result<String>> {
+    IS_INSTALLED.then(|| version().map(dotted))
+}
+
 /// A GPU's primary context, which all runs of this process share.
 pub(super) struct Context {
     device: sys::CUdevice,

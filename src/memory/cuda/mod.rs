@@ -10,7 +10,7 @@ use std::sync::Arc;
 use allocation::Allocation;
 use device_buffer::DeviceBuffer;
 use driver::Context;
-pub use driver::{KeptContexts, visible_gpus};
+pub use driver::{KeptContexts, driver_version, visible_gpus};
 use staged::StagedBuffer;
 
 use super::{Buffer, HostBuffer};

@@ -1,0 +1,136 @@
+//! The one list of commands, which the parser, the overview, the man pages and the completions all read.
+
+use std::path::PathBuf;
+
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+
+use super::accept::{self, AcceptFlags};
+use super::compare::{self, CompareFlags};
+use super::inspect::InspectFlags;
+use super::reference::{CompletionsFlags, ManualFlags};
+use super::report::SavedFlags;
+use super::serve::ServeFlags;
+use super::{Command, suite};
+use crate::error::{Error, Result};
+
+pub const EXIT_STATUS: &str =
+    "0 done, 1 the run did not complete, 2 bad usage, 3 below a mark or wrong data, 130 interrupted.";
+
+/// A command other than the eight tests.
+pub struct Entry {
+    pub name: &'static str,
+    pub operands: &'static str,
+    pub summary: &'static str,
+    /// Those that do not apply are hidden, so that typing one gets a reason.
+    pub options: fn() -> clap::Command,
+    pub resolve: fn(&ArgMatches) -> Result<Command>,
+}
+
+pub const COMMANDS: &[Entry] = &[
+    Entry {
+        name: "serve",
+        operands: "[OPTIONS]",
+        summary: "stay up, and serve any test that a client asks for",
+        options: ServeFlags::command,
+        resolve: |matches| Ok(Command::Serve(typed::<ServeFlags>(matches)?.resolve()?.into())),
+    },
+    Entry {
+        name: "inspect",
+        operands: "[OPTIONS]",
+        summary: "show the NICs, GPUs and PCIe links, and what is wrong with them",
+        options: InspectFlags::command,
+        resolve: |matches| typed::<InspectFlags>(matches)?.resolve().map(Command::Inspect),
+    },
+    Entry {
+        name: "compare",
+        operands: "[OPTIONS] HOST",
+        summary: "host memory against GPUDirect, in one table",
+        options: || suite::tailor(CompareFlags::command(), compare::OWN_OPTIONS),
+        resolve: |matches| {
+            suite::review(&CompareFlags::command(), matches, "compare", compare::OWN_OPTIONS)?;
+            Ok(Command::Compare(typed::<CompareFlags>(matches)?.resolve()?.into()))
+        },
+    },
+    Entry {
+        name: "accept",
+        operands: "[OPTIONS] HOST",
+        summary: "test and judge every rail; under srun or mpirun, a whole cluster",
+        options: || suite::tailor(AcceptFlags::command(), accept::OWN_OPTIONS),
+        resolve: |matches| {
+            suite::review(&AcceptFlags::command(), matches, "accept", accept::OWN_OPTIONS)?;
+            Ok(Command::Accept(typed::<AcceptFlags>(matches)?.resolve()?.into()))
+        },
+    },
+    Entry {
+        name: "report",
+        operands: "FILE.json",
+        summary: "show a saved result again, as text, HTML or JUnit",
+        options: SavedFlags::command,
+        resolve: |matches| typed::<SavedFlags>(matches)?.resolve().map(Command::Report),
+    },
+    Entry {
+        name: "links",
+        operands: "DIR [--force]",
+        summary: "create ib_write_bw and its seven siblings in DIR",
+        options: LinksFlags::command,
+        resolve: |matches| typed(matches).map(|LinksFlags { folder, force }| Command::Links { folder, force }),
+    },
+    Entry {
+        name: "completions",
+        operands: "SHELL",
+        summary: "print completions for bash, zsh or fish",
+        options: CompletionsFlags::command,
+        resolve: |matches| typed(matches).map(CompletionsFlags::resolve),
+    },
+    Entry {
+        name: "manual",
+        operands: "DIR",
+        summary: "write the man pages into DIR",
+        options: ManualFlags::command,
+        resolve: |matches| typed(matches).map(ManualFlags::resolve),
+    },
+];
+
+/// Create ib_write_bw and its seven siblings, as links to this program
+#[derive(Parser)]
+struct LinksFlags {
+    /// The folder for the links; put it on PATH ahead of perftest's
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Replace files that have those names
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn typed<F: FromArgMatches>(matches: &ArgMatches) -> Result<F> {
+    F::from_arg_matches(matches).map_err(|error| Error::usage(error.to_string()))
+}
+
+/// Each way to call the program, with what it does.
+pub fn forms() -> impl Iterator<Item = (String, &'static str)> {
+    let tests = [
+        ("TEST", "[OPTIONS]", "be the server for one run"),
+        ("TEST", "[OPTIONS] HOST", "be the client"),
+        ("TEST", "--loopback", "be both ends"),
+    ];
+    let others = COMMANDS.iter().map(|entry| (entry.name, entry.operands, entry.summary));
+    tests.into_iter().chain(others).map(|(name, operands, summary)| (format!("rdmaperf {name} {operands}"), summary))
+}
+
+pub fn overview() -> String {
+    let forms: String = forms().map(|(form, summary)| format!("  {form:31} {summary}\n")).collect();
+    format!(
+        "\
+RDMA bandwidth and latency benchmarks, and a replacement for perftest.
+
+Usage:
+{forms}
+Tests:
+  write_bw   read_bw   send_bw   atomic_bw
+  write_lat  read_lat  send_lat  atomic_lat
+
+`rdmaperf TEST --help` lists a test's options, and `rdmaperf --version` the libraries that were found.
+Exit status: {EXIT_STATUS}
+"
+    )
+}
