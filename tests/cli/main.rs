@@ -4,6 +4,7 @@
 mod support;
 
 mod dry_run;
+mod layers;
 mod missing_device;
 mod reference;
 mod usage;
