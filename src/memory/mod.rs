@@ -11,6 +11,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use cuda::driver_version as cuda_driver_version;
 pub use grant::Grant;
 pub use host::{HostBuffer, SharedByte};
 

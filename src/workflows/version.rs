@@ -4,7 +4,7 @@ use super::{Exit, console};
 use crate::control::greeting::PROTOCOL;
 use crate::error::Result;
 use crate::host::libraries;
-use crate::memory::cuda;
+use crate::memory::cuda_driver_version;
 use crate::text::printable;
 
 pub fn run() -> Result<Exit> {
@@ -22,7 +22,7 @@ fn rdma_core() -> String {
 }
 
 fn cuda_driver() -> String {
-    let version = match cuda::driver_version() {
+    let version = match cuda_driver_version() {
         None => return "none found".to_owned(),
         Some(Ok(version)) => version,
         Some(Err(error)) => return format!("not usable: {error}"),
