@@ -6,4 +6,6 @@ mod support;
 mod dry_run;
 mod layers;
 mod missing_device;
+mod reference;
 mod usage;
+mod version;
