@@ -68,6 +68,10 @@ pub fn run(session: &mut Session, sizes: &[u64], dialect: &mut dyn Dialect, obse
 }
 
 fn run_round(session: &mut Session, round: &Round, dialect: &mut dyn Dialect) -> Result<Reports> {
+    // A larger size may have left its payload there. Only a native peer waits at a barrier until this is done.
+    if dialect.is_native() {
+        session.clear_marker(round.size);
+    }
     let (local, samples) = session.run(round, dialect)?;
     let reports = exchange(round, local, dialect)?;
     session.clear_marker(round.size);

@@ -44,3 +44,19 @@ fn rdma_cm_connects_each_pass_anew() {
     // The control messages are receives too, so the kernel's count says little.
     assert_rows(&end.json().run().succeeded());
 }
+
+#[test]
+#[ignore = "needs Soft-RoCE: run scripts/test"]
+fn the_payload_of_a_larger_size_is_not_taken_for_an_answer() {
+    // Every byte is the marker of the first exchange.
+    let payload = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&payload, "0x01010101").unwrap();
+    let pair = Pair::soft_roce("write_lat", "-s 1000,64,8 -n 20");
+    let pair = pair.map(|end| end.arg("--payload_file_path").arg(payload.path()));
+    for end in pair.run().both() {
+        assert_eq!(
+            end.rows().iter().map(|row| [row[0], row[1]]).collect::<Vec<_>>(),
+            [[1000., 20.], [64., 20.], [8., 20.]]
+        );
+    }
+}
