@@ -8,6 +8,7 @@ const DEVICE_FREE: [&str; 3] = ["analysis", "report", "control"];
 fn sources(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
         Ok(entries) => entries.flat_map(|entry| sources(&entry.unwrap().path())).collect(),
+        Err(_) if path.exists() => vec![path.to_owned()],
         Err(_) => vec![path.with_extension("rs")],
     }
 }

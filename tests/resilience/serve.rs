@@ -8,7 +8,7 @@ use crate::rig::cases::{at_most, side_by_side};
 use crate::rig::runs::{AFTER_EXIT, AFTER_SILENCE, LASTING, TOOLS, await_traffic};
 use crate::support::end::End;
 use crate::support::guest::{Change, shell};
-use crate::support::service::{Holdings, Service};
+use crate::support::service::{Holdings, Service, modelled_serve};
 use crate::support::wait::poll;
 
 const GREETING: &[u8; 16] = b"6.27\0rdmaperf\0\x00\x02";
@@ -124,7 +124,9 @@ fn a_client_that_stalls_holds_nobody_up_and_is_dropped() {
 fn a_thousand_runs_leave_descriptors_threads_and_memory_flat() {
     const WORKERS: usize = 4;
     const TESTS: [&str; 4] = ["write_bw -n 5 -q 2", "read_bw -n 5 -s 1M", "read_lat -n 5", "atomic_bw -n 5"];
-    let (service, idle) = idle(Service::modelled("--max_qps 8"));
+    // Otherwise glibc keeps a freed buffer in each arena, which is bounded but comes in steps of 1 MiB at any time.
+    let server = modelled_serve("--max_qps 8").env("MALLOC_MMAP_THRESHOLD_", "131072");
+    let (service, idle) = idle(Service::start(server));
     let resident_kib_after = |runs: usize| {
         side_by_side(0..WORKERS, |_| {
             for run in 0..runs / WORKERS {
