@@ -62,6 +62,20 @@ fn about_pacing(setup: &Setup) -> Vec<String> {
     remarks
 }
 
+/// Each thread opens and closes on its own completions, so the shared window holds traffic that nobody counted.
+fn about_thread_edges(plan: &Plan, row: &Row) -> Option<String> {
+    const WORTH_SAYING: f64 = 0.005;
+    let is_shared = plan.iterations().is_none() && plan.tuning.threads.is_some_and(|threads| threads > 1);
+    let messages = row.directions.iter().map(|direction| direction.traffic.messages).min().filter(|_| is_shared)?;
+    (f64::from(row.queue_pairs) > WORTH_SAYING * messages as f64).then(|| {
+        format!(
+            "The window holds so few messages of {} bytes for each queue pair that --threads can read low by 0.5% \
+             or more. Raise -D, or lower -s or -q.",
+            row.size
+        )
+    })
+}
+
 pub fn about_row(plan: &Plan, row: &Row) -> Vec<String> {
     let mut remarks = Vec::new();
     if row.partial {
@@ -95,6 +109,7 @@ pub fn about_row(plan: &Plan, row: &Row) -> Vec<String> {
     }
     let windows = || row.directions.iter().map(|direction| direction.traffic.window_seconds);
     let (shortest, longest) = (windows().fold(f64::INFINITY, f64::min), windows().fold(0.0, f64::max));
+    remarks.extend(about_thread_edges(plan, row));
     match plan.length {
         Length::Iterations(_) if shortest < 0.9 * longest => remarks.push(
             "One direction finished well before the other, so their sum overstates what ran at once. -D measures \

@@ -34,11 +34,11 @@ impl Limits {
 
     /// `sizes` is the number of message sizes, and `memory` the bytes of buffers and queues.
     pub fn admit(&self, plan: &Plan, sizes: usize, memory: u64) -> Result<()> {
-        if plan.queue_pairs() > self.queue_pairs {
+        let needed = plan.passes().iter().map(Plan::queue_pairs).max().unwrap_or(0);
+        if needed > self.queue_pairs {
             fail!(
-                "the test needs {} queue pairs, and the server allows {}. Lower -q, or raise the server's \
+                "the test needs {needed} queue pairs, and the server allows {}. Lower -q, or raise the server's \
                  --max_qps.",
-                plan.queue_pairs(),
                 self.queue_pairs
             );
         }

@@ -103,6 +103,9 @@ pub fn render(setup: &Setup, style: &Style) -> String {
     lines.push(format!(" Data ex. method : {}{}", exchange_method(setup), type_of_service.unwrap_or_default()));
     let plain_node = binding.node.filter(|_| style.as_perftest).map(|node| node.to_string());
     lines.push(format!(" NUMA node       : {}", plain_node.as_ref().unwrap_or(&binding.summary)));
+    if !style.as_perftest {
+        lines.push(format!(" Extended CQ     : {}", on_off(values.extended_poll)));
+    }
     if values.thread_cpus.len() > 1 {
         lines.push(format!(" Threads         : {} (CPUs {})", values.thread_cpus.len(), values.thread_cpus.join("; ")));
     }

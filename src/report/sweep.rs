@@ -28,7 +28,7 @@ pub fn render(summaries: &[Summary]) -> String {
     };
     let rows: Vec<_> = distinct(summaries.iter().map(|summary| summary.size_bytes)).into_iter().map(row).collect();
     let heading: Vec<_> =
-        ["Size".to_owned()].into_iter().chain(counts.iter().map(|count| format!("-q {count}"))).collect();
+        ["Size".to_owned()].into_iter().chain(counts.iter().map(|count| format!("QPs: {count}"))).collect();
     let figure = if first.average_gbps.is_some() { "Average bandwidth in Gb/s" } else { "Median latency in us" };
     let runs =
         if first.runs > 1 { format!(": the median of {} runs, and their spread", first.runs) } else { String::new() };

@@ -77,22 +77,23 @@ fn run_passes(
     observer: &mut dyn Observer,
     kept: &mut Option<Resources>,
 ) -> Result<()> {
-    let mut seating = None;
+    let (mut seating, mut traffic_began) = (None, None);
     for plan in job.plan.passes() {
         *kept = None;
-        connect_and_run(&Job { plan: &plan, ..*job }, dialect, observer, &mut seating, kept)?;
+        connect_and_run(&Job { plan: &plan, ..*job }, dialect, observer, &mut seating, &mut traffic_began, kept)?;
     }
     dialect.close()?;
     series::pause(job.placement.wait_before_destroy);
     Ok(())
 }
 
-/// The first pass binds the thread and fills `seating`.
+/// The first pass binds the thread and fills `seating` and `traffic_began`.
 fn connect_and_run(
     job: &Job,
     dialect: &mut dyn Dialect,
     observer: &mut dyn Observer,
     seating: &mut Option<Seating>,
+    traffic_began: &mut Option<Instant>,
     kept: &mut Option<Resources>,
 ) -> Result<()> {
     let &Job { role, placement, ports, .. } = job;
@@ -152,7 +153,8 @@ fn connect_and_run(
         remote_queue_pairs,
     };
     observer.started(&setup);
-    let deadline = job.limits.and_then(|limits| Instant::now().checked_add(limits.running_time(plan)));
+    let began = *traffic_began.get_or_insert_with(Instant::now);
+    let deadline = job.limits.and_then(|limits| began.checked_add(limits.running_time(plan)));
     let mut session = round::Session::new(job, &setup, &layout, &resources.queues, &paths, seating, deadline);
     series::run(&mut session, &sizes, dialect, observer)
 }

@@ -9,7 +9,7 @@ use crate::analysis::explain::{Explanation, explain};
 use crate::analysis::{ceiling, remarks, unused_options};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{clock::Clock, signals};
-use crate::measurement::saved::{Figures, Status, Summary};
+use crate::measurement::saved::{Figures, Scatter, Status, Summary};
 use crate::measurement::{DataCheck, Mismatch, Row, Setup};
 use crate::report::file::ResultFile;
 use crate::report::json::Run;
@@ -90,10 +90,15 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    /// Why the result does not pass, if it does not. As in perftest, one row that reaches a mark is enough.
+    /// Why the result does not pass, if it does not. As in perftest, one size that reaches a mark is enough.
     fn shortfall(&self) -> Option<String> {
         let (outputs, unit) = (&self.benchmark.outputs, self.style.unit);
-        let best = |figure: &dyn Fn(&Row) -> f64| self.rows.iter().map(figure).reduce(f64::max);
+        let rows: Vec<_> = self.rows.iter().collect();
+        let repeat = self.setup.as_ref().map_or(1, |setup| setup.plan.repeat as usize);
+        let best = |figure: &dyn Fn(&Row) -> f64| {
+            let median = |runs: &[&Row]| Some(Scatter::of(runs.iter().map(|row| figure(row)).collect())?.median);
+            rows.chunks(repeat).filter_map(median).reduce(f64::max)
+        };
         let marks = [
             (
                 "bandwidth",

@@ -14,7 +14,7 @@ fn assert_path(run: &Finished, [wr, extended_cq, lock_free, single_threaded]: [b
     let (report, log, on_off) = (run.report(), run.model_log(), |on| if on { "ON" } else { "OFF" });
     let claimed = ["ibv_wr", "extended_cq", "lock_free"].map(|key| report[&format!("settings/{key}")] == true);
     assert_eq!(claimed, [wr, extended_cq, lock_free]);
-    assert_eq!([run.header("ibv_wr* API"), run.header("Lock-free")], [wr, lock_free].map(on_off));
+    assert_eq!(["ibv_wr* API", "Extended CQ", "Lock-free"].map(|label| run.header(label)), claimed.map(on_off));
     let (qps, cqs) = (log.all("extended_qp"), log.all("extended_cq"));
     assert!(!qps.is_empty() && !cqs.is_empty());
     for qp in qps {

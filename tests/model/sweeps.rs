@@ -82,3 +82,11 @@ fn sweeps_that_cannot_run_are_refused() {
     let with_stock = Pair { server: End::program("ib_write_bw -F"), client: End::rdmaperf("write_bw --repeat 2") };
     with_stock.map(End::modelled).start().client.finish().failed(1, &["--repeat", "both ends"]);
 }
+
+#[test]
+fn a_mark_is_set_against_the_median_of_repeated_runs() {
+    let pair = Pair::modelled("write_bw", "-n 100 --repeat 5").with_client(|end| end.args("-w 1000000000"));
+    let client = pair.start().finish().client.exited(3);
+    let median = client.report().number("summary/0/average_gbps/median");
+    assert!(client.stderr.contains(&format!("{median:.6}")), "{median}: {}", client.stderr);
+}

@@ -110,3 +110,11 @@ fn a_thread_without_a_queue_pair_or_a_cpu_is_refused() {
     let confined = End::rdmaperf("write_bw --loopback --threads 1024 -s 8").modelled();
     confined.run().failed(2, &["--threads is 1024", "a CPU of its own"]);
 }
+
+#[test]
+fn a_window_of_few_turns_is_said_to_read_low() {
+    for (size, is_said) in [("4M", true), ("4K", false)] {
+        let pair = two_threads("write_bw", &format!("-s {size} -t 2 -D 1")).map(|end| end.env("MODEL_GBPS", "2"));
+        assert_eq!(pair.run().client.stderr.contains("--threads can read low"), is_said, "{size}");
+    }
+}

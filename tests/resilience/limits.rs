@@ -31,6 +31,7 @@ fn assert_refuses(service: &mut Service, options: &str, words: &[&str]) {
 fn a_plan_past_a_limit_is_refused_before_any_allocation() {
     let cases = [
         ("--max_qps 4", "-q 5", ["--max_qps", "needs 5", "allows 4"]),
+        ("--max_qps 4", "-q 1,5", ["--max_qps", "needs 5", "allows 4"]),
         ("--max_buffer_bytes 1M", "-s 2M", ["--max_buffer_bytes", "-s", "1048576"]),
         ("--max_buffer_bytes 1M", "-s 64 -b -t 30000 -n 30000", ["--max_buffer_bytes", "queues", "1048576"]),
         ("--max_duration 20s", "-D 21", ["--max_duration", "21", "20"]),

@@ -39,7 +39,8 @@ fn needed_rate(case: &Case) -> Option<f64> {
 }
 
 fn message_rate(case: &Case) -> Option<Lead> {
-    let needed = needed_rate(case).map(|rate| rate / 1e6).filter(|&mpps| mpps > ONE_THREAD_MPPS)?;
+    let within_reach = ONE_THREAD_MPPS * f64::from(case.setup.plan.threads(case.driver().role));
+    let needed = needed_rate(case).map(|rate| rate / 1e6).filter(|&mpps| mpps > within_reach)?;
     let (size, reached) = (case.figures.size_bytes, needed * case.missed()?.share);
     let (remedy, edit) = match case.setup.plan.transport.is_datagram() {
         true => ("Post several datagrams with each doorbell: -l 32.".to_owned(), set(POST_LIST, 32)),

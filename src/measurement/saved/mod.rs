@@ -20,7 +20,7 @@ pub use explanation::{Ceiling, Conclusion, Counter, Counters, Fairness, Interval
 pub use inspection::{InspectedGpu, InspectedNic, InspectedPath, Inspection};
 pub use pair::PairResult;
 pub use reader::{Body, Saved};
-pub use summary::Summary;
+pub use summary::{Scatter, Summary};
 pub use test_run::{TestResult, TestRun};
 
 use super::{Endpoint, Readiness, Row};
