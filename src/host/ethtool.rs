@@ -68,8 +68,9 @@ impl Interface {
         for (slot, word) in room.chunks_mut(4).zip(header.iter().chain(&[0])) {
             slot.copy_from_slice(&word.to_ne_bytes());
         }
-        let ifr_ifru = libc::__c_anonymous_ifr_ifru { ifru_data: room.as_mut_ptr().cast() };
-        let mut request = libc::ifreq { ifr_name: self.name, ifr_ifru };
+        // SAFETY: all zeros is a valid `ifreq`. The kernel copies the whole union, and not only the pointer.
+        let mut request = libc::ifreq { ifr_name: self.name, ..unsafe { std::mem::zeroed() } };
+        request.ifr_ifru.ifru_data = room.as_mut_ptr().cast();
         // SAFETY: the name ends in a NUL and the buffer is ours alone. The kernel takes no length, but a reply that
         // is too long ends at the guard page with EFAULT.
         if unsafe { libc::ioctl(self.socket.as_raw_fd(), libc::SIOCETHTOOL as _, &raw mut request) } != 0 {
